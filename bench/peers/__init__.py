@@ -1,0 +1,1 @@
+"""Side-by-side comparisons with other libraries. Run `python -m bench.peers --help`."""

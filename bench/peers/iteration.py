@@ -1,0 +1,76 @@
+"""One exact Levenberg-Marquardt iteration, and Gram assembly against this machine's GEMM."""
+
+from functools import partial
+
+import numpy as np
+from scipy.linalg.blas import get_blas_funcs
+
+from fastqnn import core
+from fastqnn_kernels.dispatch import kernels_for
+
+from ..workloads import PAPER, Shape, make_data, make_network, plain_model
+from .timing import duration, heading, race, ratio, row
+
+TARGETS: dict[Shape, float | None] = {
+    PAPER: 40,
+    (8192, 8, 30, 1): 6,
+    (1000, 8, 10, 1): 10,
+    (150, 4, 6, 3): 20,
+    (2311, 25, 37, 9): None,
+    (7001, 9, 27, 1): None,
+    (1111, 7, 11, 1): None,
+    (173, 5, 7, 4): None,
+}
+
+
+def iteration() -> None:
+    from .torch_lm import TorchLM
+
+    heading(
+        "One exact LM iteration", "rows, inputs, hidden, outputs", "precision",
+        "torch-levenberg-marquardt", "fastqnn", "ratio", "with the x10 damping rule",
+    )  # fmt: skip
+    for shape, target in TARGETS.items():
+        X, y = make_data(shape)
+        for dtype in ("float64", "float32"):
+            peer = TorchLM(make_network(shape, dtype), X, y)
+            peer_steps = 4 if shape[0] * shape[3] > 10_000 else 30
+            ours, tenfold = (
+                plain_model(shape, dtype),
+                plain_model(shape, dtype, solver__damping_factor=10),
+            )
+            theirs, fit, tenfold_fit = race(
+                partial(peer.train, peer_steps), partial(ours.fit, X, y), partial(tenfold.fit, X, y),
+                rounds=2,
+            )  # fmt: skip
+            theirs, step = theirs / peer_steps, fit / ours.n_iter_
+            row(
+                ", ".join(map(str, shape)), dtype, duration(theirs), duration(step),
+                ratio(theirs, step, target), ratio(theirs, tenfold_fit / tenfold.n_iter_),
+            )  # fmt: skip
+
+
+def gram() -> None:
+    from fastqnn._training.samples import Samples
+
+    heading("Gram assembly", "rows, inputs, hidden, outputs", "precision", "GFLOP/s", "of GEMM")
+    for shape in (PAPER, (8192, 8, 30, 1), (2311, 25, 37, 9)):
+        K, d, H, M = shape
+        X, _ = make_data(shape)
+        # Only the distinct entries count: pairs of units by pairs of inputs, and so on.
+        entries = (
+            H * (H + 1) * (d + 1) * (d + 2) / 4 + H * (d + 1) * (H + 1) + (H + 1) * (H + 2) / 2
+        )
+        for dtype in ("float64", "float32"):
+            network = make_network(shape, dtype)
+            samples = Samples(X, np.zeros((K, M)), np.ones(K))
+            tables = kernels_for(dtype).Gram(
+                core._objective(network, samples, "squared", False, None)
+            )
+            square = np.ones((2000, 2000), dtype, order="F")
+            gemm = partial(get_blas_funcs("gemm", (square,)), 1, square, square)
+            assembly, product = race(partial(tables.update, network.parameters), gemm)
+            rate, best = 2e-9 * K * entries / assembly, 2e-9 * 2000**3 / product
+            row(
+                ", ".join(map(str, shape)), dtype, f"{rate:.0f}", f"{rate / best:.0%} of {best:.0f}"
+            )

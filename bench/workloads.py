@@ -1,0 +1,52 @@
+"""Generated data and networks for the benchmarks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+import fastqnn
+
+Shape = tuple[int, int, int, int]
+PAPER: Shape = (2500, 28, 40, 10)
+
+
+def make_data(shape: Shape, seed: int = 0) -> tuple[NDArray, NDArray]:
+    """Noisy outputs of a random network: values for one output, and otherwise classes."""
+    n_rows, n_inputs, _, n_outputs = shape
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_inputs))
+    hidden = np.tanh(X @ rng.normal(size=(n_inputs, 24)) * (1.5 / np.sqrt(n_inputs)))
+    scores = hidden @ rng.normal(size=(24, n_outputs)) + rng.normal(size=(n_rows, n_outputs))
+    if n_outputs == 1:
+        return X, (scores[:, 0] - scores.mean()) / scores.std()
+    classes = (scores - scores.mean(axis=0)).argmax(axis=1)
+    classes[:n_outputs] = np.arange(n_outputs)
+    return X, classes
+
+
+def make_network(shape: Shape, dtype: str, n_levels: int = 3, seed: int = 0) -> fastqnn.Network:
+    """The paper's starting point."""
+    _, n_inputs, n_hidden, n_outputs = shape
+    rng = np.random.default_rng(seed)
+    hidden = (rng.uniform(-1, 1, (n_hidden, n_inputs + 1)) / np.sqrt(n_inputs)).astype(dtype)
+    output = rng.uniform(-1, 1, (n_outputs, n_hidden + 1)) / np.sqrt(n_hidden)
+    jumps = np.tile(np.linspace(-2.5, 2.5, n_levels) * (n_levels > 1), (n_hidden, 1))
+    return fastqnn.Network(
+        hidden[:, :-1], hidden[:, -1], jumps, output[:, :-1], output[:, -1], slope=2.5
+    )
+
+
+def plain_model(shape: Shape, dtype: str, linear_solver: str = "cholesky", **overrides: object):
+    """One run of 30 iterations on the paper's kind of network, with no penalty."""
+    model = fastqnn.QNNRegressor() if shape[3] == 1 else fastqnn.QNNClassifier(loss="squared")
+    return model.set_params(
+        n_hidden=shape[2],
+        slope=2.5,
+        jump_span=2.5,
+        solver=fastqnn.LevenbergMarquardt(linear_solver),
+        alpha=0.0,
+        n_members=1,
+        max_iter=30,
+        tol=0.0,
+        dtype=dtype,
+        random_state=0,
+    ).set_params(**overrides)

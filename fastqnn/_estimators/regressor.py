@@ -1,0 +1,142 @@
+"""Regression with one or several outputs."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.base import RegressorMixin
+
+from fastqnn_kernels.settings import Readout
+
+from .._solvers.base import Solver
+from .._training.samples import Samples
+from . import checks
+from .base import NetworkEstimator
+
+_OUTPUTS = int(Readout.OUTPUTS)
+
+
+class QNNRegressor(RegressorMixin, NetworkEstimator):
+    """A quantum neural network for regression: one hidden layer of staircase units.
+
+    Parameters
+    ----------
+    n_hidden : int or "auto"
+        Hidden units in each member.
+    n_levels : int
+        Steps in each unit's staircase. 1 gives an ordinary network.
+    slope : float
+        Steepness of each step.
+    jump_span : float
+        The jumps start evenly spread over [-jump_span, jump_span].
+    activation : "tanh" or "logistic"
+    output_bias : bool
+    scaling : "standard", "common" or None
+        Inputs are centred, then divided each by its own deviation or all by one factor. Regression
+        targets are standardised. None leaves both as they are.
+    init : None, float, (low, high) or Network
+        The starting weights: uniform within 1 / sqrt(fan-in) of zero, within a range, or those of
+        a network, whose scaling is then kept too.
+    solver : "lm", "gd", "penalty", "bqga", "qga" or a solver object
+    alpha : float or "auto"
+        The penalty alpha |p|^2 on the scaled weights. "auto" chooses it on held-out rows; it is 0
+        for solvers other than LM, and when there is a `target_error`.
+    n_members : int or "auto"
+        Networks to train and average. "auto" is several while the penalty is being chosen, and
+        otherwise 1.
+    max_iter : int or None
+        The most iterations that a member makes. None leaves it to the solver.
+    tol : float
+        Stop when the norm of the gradient, averaged over the rows, is at most this.
+    target_error : float or None
+        Stop when the training error, in the targets' own units, is at most this.
+    error_measure : "sum", "mean" or "max"
+        What `target_error` limits: the sum or mean of squared errors, or the largest error.
+    n_iter_no_change : int
+        With `X_val` at a fixed penalty, stop after this many iterations without a better loss.
+    dtype : "float32", "float64" or "auto"
+        "auto" is float32 while the penalty is being chosen, and otherwise float64.
+    warm_start : bool
+        Train one member, and let each later `fit` go on from it with the same scaling.
+    n_jobs : int or None
+        Cores to use. None is all that this process may, or its share inside a worker.
+        Results never depend on it.
+    random_state : int, Generator, RandomState or None
+    callback : callable or None
+        Called with a `Progress` after each iteration, or after each penalty of the automatic path.
+        Returning True ends the fit.
+    verbose : int
+        Show a progress bar on standard error.
+
+    Attributes
+    ----------
+    network_ : Network
+        The members side by side.
+    history_ : dict of arrays (n_iter_,)
+        "error" is the objective E in scaled units, averaged over the members.
+    n_iter_ : int
+    stop_reason_ : str
+    alpha_ : float
+    n_members_ : int
+    """
+
+    _has_classes = False
+
+    def __init__(
+        self,
+        n_hidden: int | str = "auto",
+        *,
+        n_levels: int = 3,
+        slope: float = 1.0,
+        jump_span: float = 1.5,
+        activation: str = "tanh",
+        output_bias: bool = True,
+        scaling: str | None = "standard",
+        init: Any = None,
+        solver: str | Solver = "lm",
+        alpha: float | str = "auto",
+        n_members: int | str = "auto",
+        max_iter: int | None = None,
+        tol: float = 1e-7,
+        target_error: float | None = None,
+        error_measure: str = "sum",
+        n_iter_no_change: int = 10,
+        dtype: Any = "auto",
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        callback: Callable | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
+        X, y = self._training_arrays(X, y, reset)
+        if issparse(y):
+            raise ValueError("Sparse targets are not supported. Use y.toarray().")
+        targets = checks.readable(y).reshape(len(y), -1)
+        if not checks.is_finite(targets):
+            raise ValueError("Input y contains NaN or infinity.")
+        if reset:
+            self.n_outputs_, self._flat_output = targets.shape[1], np.ndim(y) == 1
+        elif targets.shape[1] != self.n_outputs_:
+            raise ValueError(
+                f"These targets have {targets.shape[1]} outputs, but the model has "
+                f"{self.n_outputs_}."
+            )
+        return Samples(X, targets, checks.check_weights(sample_weight, X))
+
+    def _count_outputs(self, samples: Samples) -> int:
+        return self.n_outputs_
+
+    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+        """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M)."""
+        outputs = self._run(X, _OUTPUTS)
+        return outputs.ravel() if self._flat_output else outputs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

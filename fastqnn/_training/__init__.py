@@ -1,0 +1,1 @@
+"""From checked arrays to a trained `Network`."""

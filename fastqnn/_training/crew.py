@@ -1,0 +1,58 @@
+"""Runs a committee's members side by side."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from typing import Any, Self
+
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
+
+from .._threads import count_threads, single_threaded_blas
+from .watch import Cancellation
+
+
+def _in_worker_process(task: Callable, item: Any) -> Any:
+    with single_threaded_blas():
+        return task(item, count_threads(None), None)
+
+
+class Crew(ExitStack):
+    """Calls `task(item, n_threads, cancellation)` for many items.
+
+    Under `joblib.parallel_config`, the tasks go to that backend. Otherwise they run on plain
+    threads, because joblib polls for results every 10 ms, and a round may take less than one.
+    """
+
+    def __init__(self, n_tasks: int, n_threads: int, n_jobs: int | None) -> None:
+        super().__init__()
+        self.n_workers = min(n_tasks, n_threads)
+        self.threads_each = n_threads // self.n_workers
+        self.cancellation = Cancellation()
+        self.parallel: Any = None
+        self.pool: ThreadPoolExecutor | None = None
+        backend, configured_jobs = get_active_backend(prefer="threads")
+        if not getattr(backend, "uses_threads", False) and not backend.nesting_level:
+            self.parallel = Parallel(n_jobs or configured_jobs or -1)
+
+    def __enter__(self) -> Self:
+        if self.parallel is not None:
+            self.enter_context(self.parallel)
+        elif self.n_workers > 1:
+            self.pool = ThreadPoolExecutor(self.n_workers)
+            self.callback(self.pool.shutdown, cancel_futures=True)
+            self.callback(self.cancellation.set)
+        return self
+
+    def map(self, task: Callable, items: Sequence) -> list:
+        if self.parallel is not None:
+            return self.parallel(delayed(_in_worker_process)(task, item) for item in items)
+        if self.pool is None:
+            return [task(item, self.threads_each, None) for item in items]
+        futures = [
+            self.pool.submit(task, item, self.threads_each, self.cancellation) for item in items
+        ]
+        # An endless wait cannot be interrupted on Windows.
+        while wait(futures, timeout=0.2).not_done:
+            pass
+        return [future.result() for future in futures]

@@ -1,0 +1,66 @@
+"""Stratified folds that keep each group, and each set of identical rows, on one side."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .samples import Samples, Scaling
+
+_BLOCK_VALUES = 1 << 18
+
+
+def _identical_rows(X: NDArray, inputs: Scaling) -> NDArray:
+    """A number for each row that, but for rare accidents, only its exact copies share."""
+    direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2) / inputs.scale
+    step = max(1, _BLOCK_VALUES // X.shape[1])
+    with np.errstate(all="ignore"):
+        # einsum sums every row in one order; BLAS does not.
+        return np.concatenate(
+            [
+                np.einsum("ka,a->k", X[start : start + step] - inputs.offset, direction)
+                for start in range(0, len(X), step)
+            ]
+        )
+
+
+def _strata(samples: Samples, rows: NDArray, group_of: NDArray) -> tuple[NDArray, NDArray]:
+    """For each group: what to balance the folds on, and whether it may be held out."""
+    n_groups = group_of.max() + 1
+    targets = samples.targets[rows]
+    if not samples.has_classes:
+        means = np.bincount(group_of, targets[:, 0]) / np.bincount(group_of)
+        return means, np.ones(n_groups, bool)
+    n_classes = targets.max() + 1
+    groups, classes = np.divmod(np.unique(group_of * n_classes + targets), n_classes)
+    groups_with_class = np.bincount(classes)
+    rarest = np.full(n_groups, np.iinfo(np.intp).max)
+    np.minimum.at(rarest, groups, groups_with_class[classes] * n_classes + classes)
+    # A member that never saw a class would vote against it everywhere.
+    return rarest, rarest // n_classes > 1
+
+
+def assign_folds(
+    samples: Samples,
+    inputs: Scaling,
+    groups: NDArray | None,
+    n_folds: int,
+    rng: np.random.Generator,
+) -> tuple[list[NDArray], NDArray]:
+    """The rows of up to `n_folds` folds, and the rows that are never held out."""
+    rows = samples.counted_rows()
+    if groups is None:
+        keys = _identical_rows(samples.X, inputs)[rows]
+        # With few distinct rows, new data will repeat them too: copies are then no leak.
+        if len(np.unique(keys)) * 10 < len(rows):
+            keys = rows
+    else:
+        keys = groups[rows]
+    group_of = np.unique(keys, return_inverse=True)[1]
+    strata, may_hold_out = _strata(samples, rows, group_of)
+    shuffled = rng.permutation(np.flatnonzero(may_hold_out))
+    fold_of_group = np.full(len(strata), -1)
+    n_folds = min(n_folds, len(shuffled)) if len(shuffled) > 1 else 0
+    if n_folds:
+        dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        fold_of_group[dealt] = np.arange(len(dealt)) % n_folds
+    fold_of = fold_of_group[group_of]
+    return [rows[fold_of == fold] for fold in range(n_folds)], rows[fold_of < 0]

@@ -1,0 +1,84 @@
+"""Carries out a `Plan`."""
+
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._network import Network
+from .._solvers.base import Start
+from .committee import walk_path
+from .crew import Crew
+from .plan import Fitted, Plan
+from .run import EarlyStopping, Outcome, average_histories, drive
+from .samples import Rows
+from .watch import Cancellation, Watch
+
+# For rows too few to hold any out: weights of about 1 in scaled units.
+_UNVALIDATED_ALPHA = 0.1
+
+
+def _run_member(
+    plan: Plan,
+    rows: tuple[Rows, Rows | None],
+    member: tuple[NDArray, np.random.Generator],
+    n_threads: int,
+    cancellation: Cancellation | None,
+    watch: Watch | None = None,
+) -> Outcome:
+    problem, (training, held_out), (parameters, rng) = plan.problem, rows, member
+    max_iter = plan.max_iter or plan.solver._default_max_iter
+    is_warm = isinstance(plan.init, Network)
+    run = plan.solver._start(
+        Start(problem, training, parameters, plan.stopping, max_iter, rng, n_threads, is_warm)
+    )
+    early = None
+    if held_out is not None:
+        meter = problem.loss_meter(held_out, n_threads)
+        early = EarlyStopping(
+            lambda tried: meter.score(tried)[0] / meter.total_weight, plan.patience, parameters
+        )
+    if watch is not None:
+        watch.begin(max_iter)
+    outcome = drive(run, problem, max_iter, watch, early, cancellation)
+    if outcome.stop_reason == "diverged":
+        raise ValueError(
+            "Training diverged: the error is not finite, or has grown a millionfold. Lower the "
+            "solver's rate, or leave scaling on if the data are very large."
+        )
+    return outcome
+
+
+def _at_fixed_penalty(
+    plan: Plan, alpha: float, starts: list[NDArray], rng: np.random.Generator, watch: Watch
+) -> Fitted:
+    problem = plan.problem
+    held_out = None if plan.validation is None else problem.pack(plan.validation)[0]
+    task = partial(_run_member, plan.for_worker(alpha), (problem.pack(plan.samples)[0], held_out))
+    if len(starts) == 1:
+        parameters, history, reason = task((starts[0], rng), plan.n_threads, None, watch)
+        return Fitted([parameters], history, reason, alpha)
+    members = [(start, np.random.default_rng(rng.integers(2**63))) for start in starts]
+    if watch.attentive:
+        # One at a time, so that the callback and the bar follow one member's iterations.
+        outcomes = []
+        for member in members:
+            outcomes.append(task(member, plan.n_threads, None, watch))
+            if outcomes[-1].stop_reason == "callback":
+                break
+    else:
+        with Crew(len(members), plan.n_threads, plan.n_jobs) as crew:
+            outcomes = crew.map(task, members)
+    trained, histories, reasons = zip(*outcomes, strict=True)
+    return Fitted(list(trained), average_histories(histories), reasons[-1], alpha)
+
+
+def train(plan: Plan, alpha: float | None, rng: np.random.Generator, watch: Watch) -> Fitted:
+    """Train at `alpha` or, if it is None, at the penalty that does best on held-out rows."""
+    if alpha is None:
+        path = walk_path(plan, rng, watch)
+        if path is not None:
+            return path
+        alpha = _UNVALIDATED_ALPHA
+    starts = [plan.first_parameters(rng) for _ in range(plan.n_members)]
+    return _at_fixed_penalty(plan, alpha, starts, rng, watch)

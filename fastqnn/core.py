@@ -1,0 +1,200 @@
+"""The training kernels, for benchmarks and for loops of your own.
+
+Each takes a `Network` and raw rows, and computes in the network's precision. Columns follow
+`Network.parameters`. Outputs and residuals are in scaled units, before `output_scale`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_array
+
+from fastqnn_kernels import dispatch
+from fastqnn_kernels.settings import Goal
+
+from ._estimators import checks
+from ._network import Network
+from ._threads import count_threads, single_threaded_blas
+from ._training.problem import Problem
+from ._training.samples import Samples, Scaling
+
+__all__ = [
+    "cholesky_step",
+    "forward",
+    "instruction_set",
+    "interval_gradient",
+    "jacobian",
+    "normal_equations",
+]
+
+#: The largest Jacobian or J'J that these functions will return.
+MAX_RESULT_BYTES = 4e9
+
+
+def instruction_set() -> str:
+    """The build in use: "avx512", "avx2" or "portable". FASTQNN_SIMD forces one at import."""
+    return dispatch.level
+
+
+def _check_result_size(name: str, network: Network, n_rows: int, n_columns: int) -> None:
+    size = n_rows * n_columns * network.dtype.itemsize
+    if size > MAX_RESULT_BYTES:
+        raise ValueError(
+            f"{name} would be {n_rows:,} x {n_columns:,}, or {size / 1e9:,.1f} GB; the limit is "
+            f"{MAX_RESULT_BYTES / 1e9:g} GB. Use a smaller network or block of rows."
+        )
+
+
+def _finite(array: Any, name: str, dimensions: tuple[int, ...]) -> NDArray:
+    if not (checks.is_plain(array, dimensions) and checks.is_finite(array)):
+        array = check_array(
+            array, dtype=list(checks.FLOATS), ensure_2d=1 not in dimensions, input_name=name
+        )
+    if array.ndim not in dimensions:
+        raise ValueError(f"{name} must have {dimensions[0]} dimension(s), got shape {array.shape}.")
+    return checks.readable(array)
+
+
+def _inputs(network: Network, X: ArrayLike) -> NDArray:
+    if not isinstance(network, Network):
+        raise TypeError(
+            f"Expected a Network, such as model.network_; got {type(network).__name__}."
+        )
+    rows = _finite(X, "X", (2,))
+    if rows.shape[1] != network.architecture.n_inputs:
+        raise ValueError(
+            f"X has {rows.shape[1]} columns, but the network has {network.architecture.n_inputs}."
+        )
+    return rows
+
+
+def _class_numbers(network: Network, classes: ArrayLike, n_rows: int) -> NDArray[np.intp]:
+    numbers, n_outputs = np.asarray(classes), network.architecture.n_outputs
+    if not (
+        numbers.shape == (n_rows,)
+        and numbers.dtype.kind in "iu"
+        and 0 <= numbers.min() <= numbers.max() < n_outputs
+    ):
+        raise ValueError(f"Expected {n_rows} class numbers, each from 0 to {n_outputs - 1}.")
+    return numbers.astype(np.intp)
+
+
+def _count_columns(network: Network, with_jumps: bool) -> int:
+    return network.architecture.n_parameters if with_jumps else network.architecture.n_weights
+
+
+def _objective(
+    network: Network, samples: Samples, loss: str, with_jumps: bool, n_jobs: int | None
+) -> Any:
+    architecture = network.architecture
+    goal = Goal(
+        loss,
+        samples.has_classes,
+        alpha=0.0,
+        start_jumps=np.zeros(network.jumps.T.shape),
+        output_units=network.output_scale,
+        learned_levels=architecture.n_levels if with_jumps else 0,
+    )
+    inputs = Scaling.given(network.input_offset, network.input_scale)
+    outputs = Scaling.given(network.output_offset, network.output_scale)
+    problem = Problem(architecture, goal, inputs, outputs, network.dtype)
+    return problem.objective(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
+
+
+def forward(network: Network, X: ArrayLike, n_jobs: int | None = None) -> NDArray:
+    """The outputs (K, M) in the targets' own units: `network(X)`."""
+    return network(X, n_jobs=n_jobs)
+
+
+def jacobian(network: Network, X: ArrayLike, *, with_jumps: bool = False) -> NDArray:
+    """The derivatives of the linear outputs, (K M, P). Row k M + i is output i of sample k.
+
+    `with_jumps` adds a column for each jump. Training never builds this matrix.
+    """
+    rows = _inputs(network, X)
+    n_outputs = network.architecture.n_outputs
+    _check_result_size("J", network, len(rows) * n_outputs, _count_columns(network, with_jumps))
+    samples = Samples(rows, np.zeros((len(rows), n_outputs)), np.ones(len(rows)))
+    objective = _objective(network, samples, "squared", with_jumps, 1)
+    result = dispatch.kernels_for(network.dtype).explicit_jacobian(objective, network.parameters)
+    return result.reshape(-1, result.shape[2])
+
+
+def normal_equations(
+    network: Network,
+    X: ArrayLike,
+    targets: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    loss: str = "squared",
+    with_jumps: bool = False,
+    n_jobs: int | None = None,
+) -> tuple[NDArray, NDArray[np.float64]]:
+    """J'J (P, P) and J'e (P,), with e the outputs less the targets, without forming J.
+
+    `targets` is (K, M), or (K,) for one output. Under `loss="log"` it holds class numbers, e is
+    the probabilities less the one-hot targets, and the matrix is the Gauss-Newton matrix.
+    """
+    rows = _inputs(network, X)
+    n_columns, n_outputs = _count_columns(network, with_jumps), network.architecture.n_outputs
+    _check_result_size("J'J", network, n_columns, n_columns)
+    if loss == "log" and not with_jumps:
+        values = _class_numbers(network, targets, len(rows))
+    elif loss == "squared":
+        values = _finite(targets, "targets", (2, 1))
+        values = values.reshape(len(values), -1)
+        if values.shape != (len(rows), n_outputs):
+            raise ValueError(f"targets must have shape {len(rows), n_outputs}, got {values.shape}.")
+    else:
+        raise ValueError(f"loss must be 'squared' or, without with_jumps, 'log'; got {loss!r}.")
+    samples = Samples(rows, values, checks.check_weights(sample_weight, rows))
+    objective = _objective(network, samples, loss, with_jumps, n_jobs)
+    gram = dispatch.kernels_for(network.dtype).Gram(objective)
+    gradient = gram.update(network.parameters)
+    return gram.to_array(), gradient
+
+
+def cholesky_step(
+    gram: ArrayLike, gradient: ArrayLike, damping: float, n_jobs: int | None = None
+) -> NDArray:
+    """Solve (gram + damping I) step = -gradient, in the matrix's precision.
+
+    Only the upper triangle is read. Raises `numpy.linalg.LinAlgError` if the damped matrix is not
+    positive definite; a larger damping then cures it.
+    """
+    matrix, vector = _finite(gram, "gram", (2,)), _finite(gradient, "gradient", (1,))
+    if matrix.shape != (len(vector), len(vector)):
+        raise ValueError(f"gram has shape {matrix.shape}, but gradient has length {len(vector)}.")
+    if not 0 <= damping < np.inf:
+        raise ValueError(f"damping must be finite and not negative, got {damping}.")
+    step = np.negative(vector, dtype=matrix.dtype)
+    with single_threaded_blas():
+        solved = dispatch.kernels_for(matrix.dtype).solve_damped(
+            np.ascontiguousarray(matrix), damping, step, count_threads(n_jobs)
+        )
+    if not (solved and checks.is_finite(step)):
+        raise np.linalg.LinAlgError("The damped matrix is not positive definite.")
+    return step
+
+
+def interval_gradient(
+    network: Network,
+    X: ArrayLike,
+    classes: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    n_jobs: int | None = None,
+) -> tuple[float, NDArray[np.float64]]:
+    """G, the within-class variance of the hidden outputs, and its gradient over the jumps (H, R).
+
+    `classes` (K,) holds numbers from 0 to M - 1.
+    """
+    rows = _inputs(network, X)
+    samples = Samples(
+        rows, _class_numbers(network, classes, len(rows)), checks.check_weights(sample_weight, rows)
+    )
+    objective = _objective(network, samples, "squared", False, n_jobs)
+    kernels = dispatch.kernels_for(network.dtype)
+    variance, gradient = kernels.variance_and_gradient(objective, network.parameters)
+    return variance, network.architecture.split(gradient)[2].T.copy()

@@ -1,0 +1,1 @@
+"""Compiled arithmetic on prepared arrays. Private to fastqnn, but for embed.pxd."""

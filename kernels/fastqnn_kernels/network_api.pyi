@@ -1,0 +1,116 @@
+"""The interface of every compiled `network_<precision>_<level>` module."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from numpy.typing import ArrayLike, NDArray
+
+from .settings import Architecture, Goal, Stopping
+
+class Predictor:
+    def __init__(
+        self,
+        architecture: Architecture,
+        parameters: NDArray,
+        inputs: NDArray,
+        outputs: NDArray,
+        count_threads: Callable[[int | None], int],
+    ) -> None: ...
+    def handle(self) -> NDArray: ...
+    def run(
+        self, x: ArrayLike, out: NDArray | None, readout: int, n_jobs: int | None, wide: bool
+    ) -> NDArray: ...
+
+class Objective:
+    n_rows: int
+    n_free: int
+    n_parameters: int
+    total_weight: float
+    def __init__(
+        self,
+        architecture: Architecture,
+        goal: Goal,
+        tiles: NDArray,
+        spans: NDArray,
+        n_threads: int,
+        cache_bytes: int,
+    ) -> None: ...
+    def score(self, parameters: NDArray) -> tuple[float, float]: ...
+
+class Gram:
+    def __init__(self, objective: Objective) -> None: ...
+    def update(self, parameters: NDArray) -> NDArray: ...
+    def to_array(self) -> NDArray: ...
+
+class Step:
+    def __init__(self, objective: Objective) -> None: ...
+    def step_at(self, parameters: NDArray, damping: float) -> NDArray | None: ...
+
+class ConjugateStep(Step):
+    def __init__(self, objective: Objective, tolerance: float, max_products: int) -> None: ...
+
+class JumpSearch:
+    rate: float
+    def __init__(self, objective: Objective, rules: Any, rate: float) -> None: ...
+
+class Trainer:
+    damping: float
+    @property
+    def parameters(self) -> NDArray: ...
+    def advance(self, n_iterations: int) -> tuple[NDArray, str | None]: ...
+
+class LevenbergMarquardt(Trainer):
+    jumps: JumpSearch | None
+    def __init__(
+        self,
+        step: Step,
+        jumps: JumpSearch | None,
+        parameters: NDArray,
+        stopping: Stopping,
+        rules: Any,
+        damping: float,
+    ) -> None: ...
+
+class Descent(Trainer):
+    def __init__(
+        self,
+        objective: Objective,
+        parameters: NDArray,
+        stopping: Stopping,
+        rate: float,
+        jump_rate: float,
+        momentum: float,
+        penalised: bool,
+    ) -> None: ...
+
+class Kernels(Protocol):
+    MAX_ORDER: int
+    RECORD_NAMES: tuple[str, ...]
+    Predictor: type[Predictor]
+    Objective: type[Objective]
+    Gram: type[Gram]
+    WholeStep: type[Step]
+    SchurStep: type[Step]
+    DualStep: type[Step]
+    ConjugateStep: type[ConjugateStep]
+    JumpSearch: type[JumpSearch]
+    LevenbergMarquardt: type[LevenbergMarquardt]
+    Descent: type[Descent]
+    def column_statistics(self, values: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]: ...
+    def fill_tiles(
+        self,
+        tiles: NDArray,
+        first_row: int,
+        values: NDArray,
+        order: NDArray,
+        counts: NDArray,
+        offsets: NDArray,
+        scales: NDArray,
+    ) -> None: ...
+    def solve_damped(
+        self, gram: NDArray, damping: float, vector: NDArray, n_threads: int
+    ) -> bool: ...
+    def explicit_jacobian(self, objective: Objective, parameters: NDArray) -> NDArray: ...
+    def variance_and_gradient(
+        self, objective: Objective, parameters: NDArray
+    ) -> tuple[float, NDArray]: ...
