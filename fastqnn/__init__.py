@@ -6,20 +6,53 @@ Names are imported on first use, so that the command line and a loaded model sta
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+if TYPE_CHECKING:
+    from ._curves.expansion import BasisExpansion as BasisExpansion
+    from ._estimators.classifier import QNNClassifier as QNNClassifier
+    from ._estimators.process import ProcessClassifier as ProcessClassifier
+    from ._estimators.process import ProcessRegressor as ProcessRegressor
+    from ._estimators.regressor import QNNRegressor as QNNRegressor
+    from ._files.archive import ModelFileError as ModelFileError
+    from ._files.models import load as load
+    from ._minimize import minimize as minimize
+    from ._network import Network as Network
+    from ._rejection import RejectionCurve as RejectionCurve
+    from ._rejection import rejection_curve as rejection_curve
+    from ._solvers.descent import GradientDescent as GradientDescent
+    from ._solvers.descent import PenaltyDescent as PenaltyDescent
+    from ._solvers.genetic import BinaryQGA as BinaryQGA
+    from ._solvers.genetic import BlochGA as BlochGA
+    from ._solvers.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
+    from ._speakers.identifier import Identification as Identification
+    from ._speakers.identifier import SpeakerIdentifier as SpeakerIdentifier
+    from ._tables.model import TableModel as TableModel
+    from ._training.watch import Progress as Progress
+
 __version__ = "0.1.0"
 
 _HOMES = {
+    "BasisExpansion": "_curves.expansion",
+    "BinaryQGA": "_solvers.genetic",
+    "BlochGA": "_solvers.genetic",
     "GradientDescent": "_solvers.descent",
+    "Identification": "_speakers.identifier",
     "LevenbergMarquardt": "_solvers.levenberg_marquardt",
+    "ModelFileError": "_files.archive",
     "Network": "_network",
     "PenaltyDescent": "_solvers.descent",
+    "ProcessClassifier": "_estimators.process",
+    "ProcessRegressor": "_estimators.process",
     "Progress": "_training.watch",
     "QNNClassifier": "_estimators.classifier",
     "QNNRegressor": "_estimators.regressor",
     "RejectionCurve": "_rejection",
+    "SpeakerIdentifier": "_speakers.identifier",
+    "TableModel": "_tables.model",
+    "load": "_files.models",
+    "minimize": "_minimize",
     "rejection_curve": "_rejection",
 }
-_MODULES = ("core", "presets")
+_MODULES = ("audio", "core", "datasets", "embed", "export", "plots", "presets")
 __all__ = [*_HOMES]
 
 

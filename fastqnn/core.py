@@ -13,13 +13,14 @@ from sklearn.utils.validation import check_array
 from fastqnn_kernels import dispatch
 from fastqnn_kernels.settings import Goal
 
-from ._estimators import checks
+from . import _checks as checks
 from ._network import Network
 from ._threads import count_threads, single_threaded_blas
 from ._training.problem import Problem
 from ._training.samples import Samples, Scaling
 
 __all__ = [
+    "bloch_rotate",
     "cholesky_step",
     "forward",
     "instruction_set",
@@ -198,3 +199,36 @@ def interval_gradient(
     kernels = dispatch.kernels_for(network.dtype)
     variance, gradient = kernels.variance_and_gradient(objective, network.parameters)
     return variance, network.architecture.split(gradient)[2].T.copy()
+
+
+def bloch_rotate(
+    phi: ArrayLike,
+    theta: ArrayLike,
+    best_phi: ArrayLike,
+    best_theta: ArrayLike,
+    step: float = 0.01 * np.pi,
+    *,
+    rng: Any = None,
+) -> tuple[NDArray, NDArray]:
+    """The paper's rotation gate: turn each angle by `step` towards the best chromosome's.
+
+    `phi` and `theta` are (chromosomes, variables) or (variables,), and the best's are (variables,).
+    Every theta lies in [0, pi]. `rng` breaks ties. Returns new angles, with phi in [0, 2 pi).
+    """
+    from fastqnn_kernels.search.gate import rotate
+
+    phis, thetas = _finite(phi, "phi", (2, 1)), _finite(theta, "theta", (2, 1))
+    best = _finite(best_phi, "best_phi", (1,)), _finite(best_theta, "best_theta", (1,))
+    if phis.shape != thetas.shape or {phis.shape[-1:]} != {angles.shape for angles in best}:
+        shapes = [angles.shape for angles in (phis, thetas, *best)]
+        raise ValueError(f"The angles' shapes do not match: {shapes}.")
+    if any(angles.min() < 0 or angles.max() > np.pi for angles in (thetas, best[1])):
+        raise ValueError("theta and best_theta must lie in [0, pi].")
+    if not 0 <= step <= np.pi / 2:
+        raise ValueError(f"step must lie in [0, pi / 2], got {step}.")
+    dtype = np.result_type(phis, thetas)
+    new_phi, new_theta = (np.array(angles, dtype, order="C", ndmin=2) for angles in (phis, thetas))
+    target = np.array(best, dtype)
+    stream = checks.make_rng(rng).integers(2**63, size=1, dtype=np.uint64)
+    rotate(new_phi, new_theta, target[0], target[1], float(step), stream)
+    return new_phi.reshape(phis.shape), new_theta.reshape(phis.shape)

@@ -3,17 +3,21 @@
 from typing import Any
 
 from ._estimators.classifier import QNNClassifier
+from ._estimators.process import ProcessRegressor
 from ._solvers.base import Solver
 from ._solvers.descent import GradientDescent, PenaltyDescent
+from ._solvers.genetic import BinaryQGA, BlochGA
 from ._solvers.levenberg_marquardt import LevenbergMarquardt
 
-__all__ = ["speaker_qnn"]
+__all__ = ["speaker_qnn", "walsh_pnn"]
 
 _ONE_PLAIN_RUN: dict[str, Any] = {"alpha": 0.0, "n_members": 1, "dtype": "float64", "tol": 0.0}
 
 
 def _paper_lm() -> LevenbergMarquardt:
-    return LevenbergMarquardt("cholesky", damping=1e-3, damping_factor=10.0, jump_rate=0.1)
+    return LevenbergMarquardt(
+        "cholesky", damping=1e-3, damping_factor=10.0, jump_direction="steepest", jump_rate=0.1
+    )
 
 
 def _pinned(solver: str | Solver, named: dict[str, Solver]) -> str | Solver:
@@ -37,6 +41,37 @@ def speaker_qnn(solver: str | Solver = "lm", **overrides: Any) -> QNNClassifier:
         loss="squared",
         solver=_pinned(solver, named),
         max_iter=500,
+        **_ONE_PLAIN_RUN,
+    )
+    return model.set_params(**overrides)
+
+
+def walsh_pnn(solver: str | Solver = "bqga", **overrides: Any) -> ProcessRegressor:
+    """The process network of Li, Cheng and Zeng (2009): 20 Walsh terms and 15 logistic units.
+
+    "bqga" has the paper's fixed step; `solver=BlochGA()` gives the default rule. "qga" and "gd"
+    are that paper's rivals. Weights start, and are searched, in [-10, 10].
+    """
+    named = {
+        "bqga": BlochGA(30, step="fixed"),
+        "qga": BinaryQGA(30),
+        "gd": GradientDescent(0.5, momentum=0.1),
+        "lm": _paper_lm(),
+    }
+    model = ProcessRegressor(
+        n_hidden=15,
+        basis="walsh",
+        n_basis=20,
+        n_levels=1,
+        slope=1.0,
+        activation="logistic",
+        output_bias=False,
+        scaling=None,
+        init=10.0,
+        solver=_pinned(solver, named),
+        max_iter=1000,
+        target_error=0.05,
+        error_measure="max",
         **_ONE_PLAIN_RUN,
     )
     return model.set_params(**overrides)

@@ -48,3 +48,28 @@ def run_python(code, *arguments, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def wave_data(lengths, seed=0):
+    """Two-channel curves, whose class is the sign of the first channel's wave."""
+    rng = np.random.default_rng(seed)
+    classes = np.arange(len(lengths)) // 3 % 2
+    curves = [
+        np.array([(2 * c - 1) * np.sin(6 * t), t]) + 0.2 * rng.normal(size=(2, 1))
+        for c, t in zip(classes, (np.linspace(0, 1, n) for n in lengths), strict=True)
+    ]
+    return curves, classes
+
+
+def mangled(data, rng, alphabet=None):
+    """The bytes with a few changed, dropped, repeated or cut off."""
+    data = bytearray(data)
+    for _ in range(rng.integers(1, 4)):
+        at, kind = rng.integers(len(data) + 1), rng.integers(8)
+        if kind < 5:
+            data[at : at + kind % 2] = [rng.choice(list(alphabet or range(256)))]
+        elif kind < 7:
+            data[at : at + 9] = data[at : at + 9] * 2 * (kind - 5)
+        else:
+            del data[at:]
+    return bytes(data)

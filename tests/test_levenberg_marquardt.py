@@ -16,6 +16,7 @@ from .helpers import PLAIN, class_data, random_network, smooth_data
         ("squared", {"retries": 0}),
         ("squared", {"alpha": 0.3, "factor": None}),
         ("log", {"alpha": 0.3}),
+        ("log", {"alpha": 0.3, "direction": "agreed"}),
         ("regression", {}),
         ("regression", {"alpha": 0.3, "factor": None}),
     ],
@@ -31,6 +32,7 @@ def test_ten_iterations_agree_with_the_twin(level, linear_solver, task, rules):
         linear_solver,
         damping=1e-3,
         damping_factor=rules.get("factor", 10),
+        jump_direction=rules.get("direction", "steepest"),
         jump_rate=0.1,
         jump_retries=rules.get("retries", 5),
     )

@@ -121,7 +121,20 @@ def finite_differences(function, net, columns, step=1e-6):
 class Trainer:
     """Levenberg-Marquardt as docs/method.md states it."""
 
-    def __init__(self, net, X, y, w, *, loss="squared", alpha=0.0, factor=10.0, retries=5):
+    def __init__(
+        self,
+        net,
+        X,
+        y,
+        w,
+        *,
+        loss="squared",
+        alpha=0.0,
+        factor=10.0,
+        retries=5,
+        direction="steepest",
+    ):
+        self.direction = direction
         self.net, self.X, self.y, self.w = net, X, y, w
         self.loss, self.alpha, self.factor, self.retries = loss, alpha, factor, retries
         self.has_classes = y.ndim == 1
@@ -159,6 +172,9 @@ class Trainer:
 
     def step_jumps(self):
         slope = self.net.variance_gradient(self.X, self.y, self.w).ravel()
+        if self.direction == "agreed":
+            of_error = finite_differences(self.error, self.net, self.jumps)
+            slope = np.where(slope * of_error > 0, slope, 0)
         E, G, beta = self.error(self.net), self.variance(self.net), self.beta
         first = self.gamma * self.delta - (1 - self.gamma) * beta * slope
         ratio = self.variance(self.net.moved(first, self.jumps)) / G

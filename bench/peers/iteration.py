@@ -42,7 +42,7 @@ def iteration() -> None:
             theirs, fit, tenfold_fit = race(
                 partial(peer.train, peer_steps), partial(ours.fit, X, y), partial(tenfold.fit, X, y),
                 rounds=2,
-            )  # fmt: skip
+            )
             theirs, step = theirs / peer_steps, fit / ours.n_iter_
             row(
                 ", ".join(map(str, shape)), dtype, duration(theirs), duration(step),

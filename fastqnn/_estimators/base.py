@@ -9,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fastqnn_kernels.settings import Architecture, Goal, Stopping
 
+from .. import _checks as checks
+from .._files.saveable import Saveable
 from .._network import Network
 from .._solvers.base import Solver
 from .._solvers.levenberg_marquardt import LevenbergMarquardt
@@ -18,13 +20,10 @@ from .._training.problem import Problem, middle_last
 from .._training.samples import Samples, Scaling
 from .._training.train import train
 from .._training.watch import Watch
-from .._tune import T
-from . import checks, settings
-
-_COMMITTEE_SIZE = 6
+from . import settings
 
 
-class NetworkEstimator(BaseEstimator):
+class NetworkEstimator(Saveable, BaseEstimator):
     """The settings are described in `QNNRegressor`."""
 
     _parameter_constraints: ClassVar[dict] = settings.CONSTRAINTS
@@ -54,7 +53,7 @@ class NetworkEstimator(BaseEstimator):
     verbose: int
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._parameter_constraints})
+        self.__dict__.update({name: arguments[name] for name in self._parameter_constraints})
 
     def fit(
         self,
@@ -79,7 +78,7 @@ class NetworkEstimator(BaseEstimator):
             Held-out rows. They choose the automatic penalty or, at a fixed one, end training early.
             Either way the best weights are restored.
         """
-        settings.check_settings(self)
+        checks.check_settings(self)
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         continuing = self.warm_start and hasattr(self, "network_")
@@ -97,7 +96,7 @@ class NetworkEstimator(BaseEstimator):
         solver = settings.resolve_solver(self.solver)
         init = self.network_ if continuing else settings.resolve_init(self.init)
         alpha = self._fixed_alpha(solver, continuing)
-        n_members = self._count_members(alpha, isinstance(init, Network))
+        n_members = self._count_members(samples, alpha, isinstance(init, Network))
         # Weights count as repeats, but not to the point of dwarfing the damping or overflowing.
         unit = samples.weights.mean()
         if alpha is not None and 1e-3 <= unit <= 1e3:
@@ -136,10 +135,10 @@ class NetworkEstimator(BaseEstimator):
             return 0.0
         return self.alpha_ if continuing else None
 
-    def _count_members(self, alpha: float | None, from_network: bool) -> int:
+    def _count_members(self, samples: Samples, alpha: float | None, from_network: bool) -> int:
         alone = self.warm_start or from_network
         if self.n_members == "auto":
-            return T.get("members", _COMMITTEE_SIZE) if alpha is None and not alone else 1
+            return settings.automatic_members(samples) if alpha is None and not alone else 1
         if alone and self.n_members > 1:
             raise ValueError(
                 f"warm_start and a starting network continue one member; got n_members="
@@ -155,10 +154,12 @@ class NetworkEstimator(BaseEstimator):
         return np.dtype(np.float32 if alpha is None else np.float64)
 
     def _problem(self, samples: Samples, init: Any, continuing: bool, dtype: np.dtype) -> Problem:
-        n_outputs, n_hidden = self._count_outputs(samples), self.n_hidden
+        n_outputs, n_hidden = self._count_outputs(), self.n_hidden
         if n_hidden == "auto":
             from_network = isinstance(init, Network)
-            n_hidden = len(init.jumps) if from_network else self._automatic_width(samples)
+            n_hidden = (
+                len(init.jumps) if from_network else settings.automatic_width(samples, n_outputs)
+            )
         architecture = Architecture(
             samples.X.shape[1], int(n_hidden), int(self.n_levels), n_outputs, float(self.slope),
             self.activation, bool(self.output_bias),
@@ -185,13 +186,13 @@ class NetworkEstimator(BaseEstimator):
         return Problem(architecture, goal, inputs, outputs, dtype)
 
     def _scalings(self, samples: Samples, n_outputs: int) -> tuple[Scaling, Scaling]:
-        inputs = Scaling.measure(samples.X, samples.weights, self.scaling)
+        inputs = self._input_scaling(samples)
         if self._has_classes or self.scaling is None:
             return inputs, Scaling.identity(n_outputs)
         return inputs, Scaling.measure(samples.targets, samples.weights, "standard")
 
-    def _automatic_width(self, samples: Samples) -> int:
-        return settings.automatic_width(samples, self._count_outputs(samples))
+    def _input_scaling(self, samples: Samples) -> Scaling:
+        return Scaling.measure(samples.X, samples.weights, self.scaling)
 
     def _training_arrays(self, X: Any, y: Any, reset: bool) -> tuple[NDArray, NDArray]:
         return checks.check_table(self, X, y, reset, numeric=not self._has_classes)
@@ -199,7 +200,7 @@ class NetworkEstimator(BaseEstimator):
     def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
         raise NotImplementedError
 
-    def _count_outputs(self, samples: Samples) -> int:
+    def _count_outputs(self) -> int:
         raise NotImplementedError
 
     def _loss(self) -> str:
@@ -226,6 +227,21 @@ class NetworkEstimator(BaseEstimator):
             check_is_fitted(self)
         return self.network_._predictor.run(
             self._network_inputs(X), None, readout, self.n_jobs, True
+        )
+
+    def _count_inputs(self) -> int:
+        return self.n_features_in_
+
+    def _check_loaded(self) -> None:
+        network = self.network_
+        checks.check_loaded(
+            network=isinstance(network, Network),
+            inputs=self._count_inputs() == network.architecture.n_inputs,
+            outputs=self._count_outputs() == network.architecture.n_outputs,
+            names=len(vars(self).get("feature_names_in_", ()))
+            in (0, vars(self).get("n_features_in_")),
+            jumps=self._start_jumps.shape
+            == (network.jumps.shape[1], len(network.jumps) / self.n_members_),
         )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -5,16 +5,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from fastqnn_kernels.settings import Readout
 
+from .. import _checks as checks
 from .._rejection import check_threshold, margins, pool
 from .._solvers.base import Solver
 from .._training.samples import Samples
-from . import checks
 from .base import NetworkEstimator
 
 _BEST = int(Readout.BEST)
@@ -47,8 +48,8 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
         n_hidden: int | str = "auto",
         *,
         n_levels: int = 3,
-        slope: float = 1.0,
-        jump_span: float = 1.5,
+        slope: float = 2.0,
+        jump_span: float = 0.5,
         activation: str = "tanh",
         output_bias: bool = True,
         scaling: str | None = "standard",
@@ -122,44 +123,58 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
             raise ValueError(f"warm_start needs the same classes, but y has none of {missing}.")
         super()._fit_samples(samples, groups, validation, continuing)
 
-    def _count_outputs(self, samples: Samples) -> int:
+    def _count_outputs(self) -> int:
         return len(self.classes_)
 
     def _loss(self) -> str:
         return self.loss
 
-    def predict(self, X: ArrayLike) -> NDArray:
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        checks.check_loaded(
+            classes=self.classes_.ndim == 1
+            and len(set(self.classes_.tolist())) == len(self.classes_) > 1,
+            loss=self._fitted_loss in ("log", "squared"),
+        )
+
+    def _assess(self, X: Any) -> tuple[NDArray, NDArray, NDArray]:
+        """The outputs, the probabilities and the margins, from one pass."""
+        outputs = self._run(X, Readout.OUTPUTS)
+        if self._fitted_loss == "log":
+            chances = softmax(outputs, axis=1)
+            return outputs, chances, margins(chances.copy())
+        return outputs, QNNClassifier.predict_proba(self, X), margins(outputs.copy())
+
+    def predict(self, X: Any) -> NDArray:
         """The class with the largest output, for each row."""
         best = self._run(X, _BEST)
         return self.classes_[best]
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities (K, M). Under squared error, the positive outputs' shares."""
         is_log = vars(self).get("_fitted_loss") == "log"
         return self._run(X, Readout.SOFTMAX if is_log else Readout.SHARES)
 
-    def predict_log_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         return np.log(QNNClassifier.predict_proba(self, X))
 
-    def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
+    def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The linear outputs (K, M); for two classes, the second less the first (K,)."""
         outputs = self._run(X, Readout.OUTPUTS)
         return outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else outputs
 
-    def margin(self, X: ArrayLike) -> NDArray[np.float64]:
+    def margin(self, X: Any) -> NDArray[np.float64]:
         """The largest output less the second largest; of the probabilities, under log loss."""
         is_log = vars(self).get("_fitted_loss") == "log"
         return margins(self._run(X, Readout.SOFTMAX if is_log else Readout.OUTPUTS))
 
-    def predict_or_reject(
-        self, X: ArrayLike, threshold: float
-    ) -> tuple[NDArray, NDArray[np.bool_]]:
+    def predict_or_reject(self, X: Any, threshold: float) -> tuple[NDArray, NDArray[np.bool_]]:
         """Every row's class, and whether its margin reaches `threshold`."""
         threshold = check_threshold(threshold)
         return QNNClassifier.predict(self, X), QNNClassifier.margin(self, X) >= threshold
 
     def predict_groups(
-        self, X: ArrayLike, groups: ArrayLike, threshold: float = 0.0
+        self, X: Any, groups: ArrayLike, threshold: float = 0.0
     ) -> tuple[NDArray, NDArray]:
         """The sorted distinct groups, and a class for each.
 

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 
 from fastqnn_kernels.settings import Readout
 
+from .. import _checks as checks
 from .._solvers.base import Solver
 from .._training.samples import Samples
-from . import checks
 from .base import NetworkEstimator
 
 _OUTPUTS = int(Readout.OUTPUTS)
@@ -89,8 +89,8 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         n_hidden: int | str = "auto",
         *,
         n_levels: int = 3,
-        slope: float = 1.0,
-        jump_span: float = 1.5,
+        slope: float = 2.0,
+        jump_span: float = 0.5,
         activation: str = "tanh",
         output_bias: bool = True,
         scaling: str | None = "standard",
@@ -128,10 +128,10 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
             )
         return Samples(X, targets, checks.check_weights(sample_weight, X))
 
-    def _count_outputs(self, samples: Samples) -> int:
+    def _count_outputs(self) -> int:
         return self.n_outputs_
 
-    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict(self, X: Any) -> NDArray[np.float64]:
         """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M)."""
         outputs = self._run(X, _OUTPUTS)
         return outputs.ravel() if self._flat_output else outputs

@@ -1,6 +1,5 @@
 """The settings that all estimators share: their limits, and what "auto" comes to."""
 
-from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,22 +8,24 @@ from sklearn.utils._param_validation import (
     Interval,
     Options,
     StrOptions,
-    validate_parameter_constraints,
 )
 
 from fastqnn_kernels.settings import Architecture
 
+from .._checks import check_settings
 from .._network import ACTIVATIONS, Network
 from .._solvers.base import NOT_NEGATIVE, POSITIVE, Solver
 from .._solvers.descent import GradientDescent, PenaltyDescent
+from .._solvers.genetic import BinaryQGA, BlochGA
 from .._solvers.levenberg_marquardt import LevenbergMarquardt
 from .._training.samples import Samples
-from .._tune import T
 
 SOLVERS: dict[str, type[Solver]] = {
     "lm": LevenbergMarquardt,
     "gd": GradientDescent,
     "penalty": PenaltyDescent,
+    "bqga": BlochGA,
+    "qga": BinaryQGA,
 }
 MAX_PARAMETERS = 20_000_000
 MAX_UNIT_LEVELS = 100_000
@@ -59,30 +60,6 @@ CONSTRAINTS: dict[str, list] = {
     "callback": [callable, None],
     "verbose": ["verbose"],
 }
-_SIMPLE = (str, int, float, bool, type(None))
-
-
-@lru_cache(maxsize=1024)
-def _check_simple(owner: Any, name: str, kind: type, value: Any) -> None:
-    _check_one(owner, name, value)
-
-
-def _check_one(owner: Any, name: str, value: Any) -> None:
-    validate_parameter_constraints(owner._parameter_constraints, {name: value}, owner.__name__)
-
-
-def check_settings(model: Any) -> None:
-    """scikit-learn's check of the constructor's arguments, remembered value by value."""
-    for name in model._parameter_constraints:
-        value = getattr(model, name)
-        if type(value) in _SIMPLE:
-            _check_simple(type(model), name, type(value), value)
-        elif name == "n_hidden" and isinstance(value, tuple | list):
-            raise ValueError(
-                f"The network has one hidden layer, so n_hidden is one number; got {value!r}."
-            )
-        else:
-            _check_one(type(model), name, value)
 
 
 def resolve_solver(solver: str | Solver) -> Solver:
@@ -104,9 +81,16 @@ def resolve_init(init: Any) -> Any:
 
 
 def automatic_width(samples: Samples, n_outputs: int) -> int:
-    if "H" in T:
-        return T["H"]
-    return 96 if samples.has_classes else 30
+    return 96 if samples.has_classes else min(96, 32 + 4 * (n_outputs // 3))
+
+
+def automatic_members(samples: Samples) -> int:
+    # Averaging matters less as the data grow, and each member costs more.
+    if samples.X.size > 10_000_000:
+        return 2
+    if samples.X.size > 500_000:
+        return 4
+    return 6 if samples.has_classes else 8
 
 
 def check_size(architecture: Architecture, n_members: int) -> None:

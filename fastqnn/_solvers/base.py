@@ -27,13 +27,16 @@ class Start(NamedTuple):
     rows: Rows
     parameters: NDArray
     stopping: Stopping
-    max_iter: int
     rng: np.random.Generator
     n_threads: int = 1
     #: The parameters are already trained, not a random draw.
     is_warm: bool = False
     #: What `Run.memory` gave at the end of the run that this one continues.
     memory: Any = None
+    #: A classifier tries its jump step once in this many iterations.
+    jump_interval: int = 1
+    #: The range of the starting weights, if the user gave one.
+    weight_range: tuple[float, float] | None = None
 
 
 class Run(Protocol):
@@ -81,3 +84,7 @@ class Solver(BaseEstimator):
 
     def _start(self, start: Start) -> Run:
         raise NotImplementedError
+
+    def _follow_up(self) -> "Solver | None":
+        """A solver that goes on from where this one ends."""
+        return None

@@ -7,7 +7,6 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from .base import BELOW_ONE, NOT_NEGATIVE, POSITIVE, CompiledRun, Run, Solver, Start
 from .linear import LINEAR_SOLVERS, choose_linear_solver, create_step
-from .._tune import T
 
 
 class LevenbergMarquardt(Solver):
@@ -30,6 +29,9 @@ class LevenbergMarquardt(Solver):
         Training ends when mu passes this.
     learn_jumps : bool
         False freezes the jumps.
+    jump_direction : "agreed" or "steepest"
+        "steepest" follows the gradient of G, as the paper does. "agreed" moves only the jumps
+        along which the error falls too, so that far fewer steps are refused.
     jump_rate : float or "auto"
         The first rate beta of the jump step. "auto" is in inverse proportion to the rows.
     jump_momentum, jump_tolerance, jump_rate_decrease, jump_rate_increase : float
@@ -47,6 +49,7 @@ class LevenbergMarquardt(Solver):
         "damping_factor": [Interval(Real, 1.01, 1e10, closed="both"), None],
         "max_damping": [POSITIVE],
         "learn_jumps": ["boolean"],
+        "jump_direction": [StrOptions({"agreed", "steepest"})],
         "jump_rate": [POSITIVE, StrOptions({"auto"})],
         "jump_momentum": [BELOW_ONE],
         "jump_tolerance": [NOT_NEGATIVE],
@@ -64,6 +67,7 @@ class LevenbergMarquardt(Solver):
         damping_factor: float | None = None,
         max_damping: float = 1e10,
         learn_jumps: bool = True,
+        jump_direction: str = "agreed",
         jump_rate: float | str = "auto",
         jump_momentum: float = 0.8,
         jump_tolerance: float = 0.04,
@@ -77,6 +81,7 @@ class LevenbergMarquardt(Solver):
         self.damping_factor = damping_factor
         self.max_damping = max_damping
         self.learn_jumps = learn_jumps
+        self.jump_direction = jump_direction
         self.jump_rate = jump_rate
         self.jump_momentum = jump_momentum
         self.jump_tolerance = jump_tolerance
@@ -93,13 +98,15 @@ class LevenbergMarquardt(Solver):
         if moves_jumps and not has_classes:
             problem = problem.with_goal(learned_levels=n_levels - 1)
         method = choose_linear_solver(
-            self.linear_solver, problem, start.rows.count, self.max_memory
+            self.linear_solver, problem, start.rows.n_samples, self.max_memory
         )
         objective = problem.objective(start.rows, start.n_threads)
         damping, jump_rate = start.memory or self._first_rates(objective.total_weight)
         kernels = problem.kernels
         jumps = (
-            kernels.JumpSearch(objective, self, jump_rate) if moves_jumps and has_classes else None
+            kernels.JumpSearch(objective, self, jump_rate, start.jump_interval)
+            if moves_jumps and has_classes
+            else None
         )
         step = create_step(method, problem, objective)
         trainer = kernels.LevenbergMarquardt(
@@ -110,10 +117,6 @@ class LevenbergMarquardt(Solver):
         )
 
     def _first_rates(self, total_weight: float) -> tuple[float, float]:
-        damping = (
-            T.get("mu0", 1e-3) * total_weight if self.damping == "auto" else float(self.damping)
-        )
-        jump_rate = (
-            T.get("beta0", 1) / total_weight if self.jump_rate == "auto" else float(self.jump_rate)
-        )
+        damping = 1e-3 * total_weight if self.damping == "auto" else float(self.damping)
+        jump_rate = 1 / total_weight if self.jump_rate == "auto" else float(self.jump_rate)
         return min(damping, self.max_damping), jump_rate

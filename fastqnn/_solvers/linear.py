@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, NamedTuple
 
 from .._training.problem import Problem
-from .._tune import T
 
 if TYPE_CHECKING:
     from fastqnn_kernels.network_api import Objective, Step
@@ -56,7 +55,7 @@ def exact_costs(problem: Problem, n_rows: int) -> dict[str, Cost]:
 
 def _products_worth_an_exact_step(problem: Problem) -> int:
     # Regression is fitted to many digits, where exact steps converge in far fewer iterations.
-    return T.get("cw", 12) if problem.goal.has_classes else T.get("rw", 150)
+    return 12 if problem.goal.has_classes else 60
 
 
 def choose_linear_solver(wanted: str, problem: Problem, n_rows: int, max_memory: float) -> str:
@@ -86,9 +85,7 @@ def create_step(method: str, problem: Problem, objective: "Objective") -> "Step"
     kernels = problem.kernels
     if method == "cg":
         # Loose solves win for classes: the loss is far from quadratic over a whole step.
-        tolerance, max_products = (
-            T.get("ccg", (0.4, 8)) if problem.goal.has_classes else T.get("rcg", (0.1, 30))
-        )
+        tolerance, max_products = (0.4, 8) if problem.goal.has_classes else (0.25, 25)
         return kernels.ConjugateStep(objective, tolerance, max_products)
     if method == "dual":
         return kernels.DualStep(objective)

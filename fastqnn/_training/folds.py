@@ -64,3 +64,11 @@ def assign_folds(
         fold_of_group[dealt] = np.arange(len(dealt)) % n_folds
     fold_of = fold_of_group[group_of]
     return [rows[fold_of == fold] for fold in range(n_folds)], rows[fold_of < 0]
+
+
+def thin(samples: Samples, rows: NDArray, share: float, rng: np.random.Generator) -> NDArray:
+    """About `share` of the rows, at random, with at least one of each class."""
+    chosen = rng.random(len(rows)) < share
+    if samples.has_classes:
+        chosen[np.unique(samples.targets[rows], return_index=True)[1]] = True
+    return rows[chosen] if chosen.any() else rows

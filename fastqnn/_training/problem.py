@@ -86,7 +86,7 @@ class Problem(NamedTuple):
         output, hidden, _ = architecture.split(parameters)
         if not isinstance(init, tuple):
             output /= np.sqrt(architecture.n_hidden)
-            hidden /= np.sqrt(max(1, np.count_nonzero(self.inputs.varies)))
+            hidden /= np.sqrt(max(1, int(self.inputs.varies.sum())))
         return self.silence_unused(parameters)
 
     def silence_unused(self, parameters: NDArray) -> NDArray:

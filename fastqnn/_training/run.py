@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._chunks import next_chunk
 from .._solvers.base import Run
 from .problem import Problem
 from .watch import Cancellation, Progress, Watch
-
-_CHUNK_SECONDS = 0.05
 
 History = dict[str, NDArray]
 
@@ -46,6 +45,7 @@ def drive(
     watch: Watch | None = None,
     early: EarlyStopping | None = None,
     cancellation: Cancellation | None = None,
+    done_before: int = 0,
 ) -> Outcome:
     one_by_one = early is not None or (watch is not None and watch.callback is not None)
     chunks, done, chunk, reason = [np.empty((0, len(run.names)))], 0, 1, None
@@ -53,8 +53,7 @@ def drive(
         started = time.perf_counter()
         records, reason = run.advance(min(chunk, max_iter - done))
         if not one_by_one:
-            elapsed = time.perf_counter() - started + 1e-9
-            chunk = max(1, int(chunk * min(32, _CHUNK_SECONDS / elapsed)))
+            chunk = next_chunk(chunk, time.perf_counter() - started)
         chunks.append(records)
         done += len(records)
         if len(records) and early is not None and early.has_waited_enough(run.parameters):
@@ -64,7 +63,7 @@ def drive(
             if early is not None:
                 record["validation_loss"] = early.losses[-1]
             if watch.wants_stop(
-                Progress(done, record, partial(problem.network_of, [run.parameters]))
+                Progress(done_before + done, record, partial(problem.network_of, [run.parameters]))
             ):
                 reason = reason or "callback"
         if cancellation is not None and cancellation.is_set():
@@ -81,3 +80,9 @@ def average_histories(histories: Sequence[History]) -> History:
     steps = np.arange(max(len(history["error"]) for history in begun))
     tables = [np.array(list(history.values())).take(steps, 1, mode="clip") for history in begun]
     return dict(zip(begun[0], sum(tables) / len(tables), strict=True))  # type: ignore[arg-type]
+
+
+def chain_histories(histories: Sequence[History]) -> History:
+    """One after another, with the entries that all of them have."""
+    names = [name for name in histories[0] if all(name in history for history in histories)]
+    return {name: np.concatenate([history[name] for history in histories]) for name in names}

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.dispatch import kernels_for
+from fastqnn_kernels.memory import LINE_BYTES, aligned_zeros
 
 _TILE_ROW_BYTES = 2048
-_LINE_BYTES = 64
 
 
 class Samples(NamedTuple):
@@ -41,15 +41,22 @@ class Scaling(NamedTuple):
         return cls.given(np.zeros(n_columns), np.ones(n_columns))
 
     @classmethod
-    def measure(cls, values: NDArray, weights: NDArray, method: str | None) -> "Scaling":
-        """Centre the columns; "standard" gives each unit variance, "common" their average."""
+    def measure(
+        cls, values: NDArray, weights: NDArray, method: str | None, n_blocks: int = 1
+    ) -> "Scaling":
+        """Centre the columns; "standard" gives each unit variance, "common" each block's mean."""
         if method is None:
             return cls.identity(values.shape[1])
         mean, deviation = kernels_for(np.float64).column_statistics(values, weights)
         # A spread of a few last bits is rounding, and must not be blown up into a feature.
         varies = deviation > np.maximum(1e-15 * np.abs(mean), 1e-290)
-        if method == "common" and varies.any():
-            deviation = np.hypot.reduce(deviation) / np.sqrt(varies.sum())
+        if method == "common":
+            blocks, counts = (
+                deviation.reshape(n_blocks, -1),
+                varies.reshape(n_blocks, -1).sum(axis=1),
+            )
+            common = np.hypot.reduce(blocks, axis=1) / np.sqrt(np.maximum(counts, 1))
+            deviation = common.repeat(blocks.shape[1])
         return cls(mean, np.where(varies, deviation, np.maximum(1e-6 * np.abs(mean), 1.0)), varies)
 
 
@@ -62,23 +69,25 @@ class Rows(NamedTuple):
     spans: NDArray[np.intp]
 
     @property
-    def count(self) -> int:
+    def n_samples(self) -> int:
         return int(self.spans[:, 1].sum())
+
+    def with_inputs_times(self, gains: NDArray) -> "Rows":
+        """A copy of these rows alone, with each input multiplied by its gain."""
+        tiles = aligned_zeros((len(self.spans), *self.tiles.shape[1:]), self.tiles.dtype)
+        self.tiles.take(self.spans[:, 0], axis=0, out=tiles, mode="clip")
+        tiles[:, : len(gains)] *= gains[:, None].astype(tiles.dtype)
+        spans = self.spans.copy()
+        spans[:, 0] = np.arange(len(spans))
+        return Rows(tiles, spans)
 
     @staticmethod
     def join(parts: Sequence["Rows"]) -> "Rows":
         return Rows(parts[0].tiles, np.concatenate([part.spans for part in parts]))
 
 
-def _aligned_zeros(shape: tuple[int, int, int], dtype: np.dtype) -> NDArray:
-    size = shape[0] * shape[1] * shape[2] * dtype.itemsize
-    buffer = np.zeros(size + _LINE_BYTES, np.uint8)
-    start = -buffer.ctypes.data % _LINE_BYTES
-    return buffer[start : start + size].view(dtype).reshape(shape)
-
-
 def _tile_sizes(n_rows: int, dtype: np.dtype) -> list[int]:
-    line = _LINE_BYTES // dtype.itemsize
+    line = LINE_BYTES // dtype.itemsize
     n_tiles = -(-n_rows * dtype.itemsize // _TILE_ROW_BYTES)
     size = -(-n_rows // (n_tiles * line)) * line
     return [min(size, n_rows - start) for start in range(0, n_rows, size)]
@@ -103,10 +112,10 @@ def pack(
         targets, outputs = targets.astype(np.float64)[:, None], _UNSCALED
 
     # An odd number of cache lines spreads a tile's rows over all cache sets.
-    line = _LINE_BYTES // dtype.itemsize
+    line = LINE_BYTES // dtype.itemsize
     stride = (-(-int(counts.max()) // line) | 1) * line
     n_inputs = X.shape[1]
-    tiles = _aligned_zeros((len(counts), n_inputs + 2 + targets.shape[1], stride), dtype)
+    tiles = aligned_zeros((len(counts), n_inputs + 2 + targets.shape[1], stride), dtype)
     tiles[:, n_inputs] = 1
     for first_row, values, scaling in (
         (0, X, inputs),

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from .._network import Network
 from .._solvers.base import Start
-from .committee import walk_path
 from .crew import Crew
+from .path import walk_path
 from .plan import Fitted, Plan
-from .run import EarlyStopping, Outcome, average_histories, drive
+from .run import EarlyStopping, Outcome, average_histories, chain_histories, drive
 from .samples import Rows
 from .watch import Cancellation, Watch
 
@@ -28,19 +28,32 @@ def _run_member(
 ) -> Outcome:
     problem, (training, held_out), (parameters, rng) = plan.problem, rows, member
     max_iter = plan.max_iter or plan.solver._default_max_iter
-    is_warm = isinstance(plan.init, Network)
-    run = plan.solver._start(
-        Start(problem, training, parameters, plan.stopping, max_iter, rng, n_threads, is_warm)
-    )
-    early = None
-    if held_out is not None:
+    start = Start(
+        problem, training, parameters, plan.stopping, rng, n_threads,
+        is_warm=isinstance(plan.init, Network),
+        weight_range=plan.init if isinstance(plan.init, tuple) else None,
+    )  # fmt: skip
+
+    def early_stopping(first: NDArray) -> EarlyStopping | None:
+        if held_out is None:
+            return None
         meter = problem.loss_meter(held_out, n_threads)
-        early = EarlyStopping(
-            lambda tried: meter.score(tried)[0] / meter.total_weight, plan.patience, parameters
-        )
+        return EarlyStopping(lambda p: meter.score(p)[0] / meter.total_weight, plan.patience, first)
+
     if watch is not None:
         watch.begin(max_iter)
-    outcome = drive(run, problem, max_iter, watch, early, cancellation)
+    run = plan.solver._start(start)
+    outcome = drive(run, problem, max_iter, watch, early_stopping(parameters), cancellation)
+    finisher = plan.solver._follow_up()
+    if finisher is not None and outcome.stop_reason not in ("callback", "cancelled"):
+        # A polish goes on past the target that ended the search.
+        stopping = plan.stopping._replace(target_error=-np.inf)
+        run = finisher._start(start._replace(parameters=outcome.parameters, stopping=stopping))
+        polished = drive(
+            run, problem, finisher._default_max_iter, watch, early_stopping(outcome.parameters),
+            cancellation, len(outcome.history["error"]),
+        )  # fmt: skip
+        outcome = polished._replace(history=chain_histories([outcome.history, polished.history]))
     if outcome.stop_reason == "diverged":
         raise ValueError(
             "Training diverged: the error is not finite, or has grown a millionfold. Lower the "

@@ -51,7 +51,7 @@ class ConjugateStep(Step):
 
 class JumpSearch:
     rate: float
-    def __init__(self, objective: Objective, rules: Any, rate: float) -> None: ...
+    def __init__(self, objective: Objective, rules: Any, rate: float, interval: int) -> None: ...
 
 class Trainer:
     damping: float
@@ -83,6 +83,15 @@ class Descent(Trainer):
         penalised: bool,
     ) -> None: ...
 
+class Population(Trainer):
+    def __init__(
+        self, objectives: list[Objective], parameters: NDArray, stopping: Stopping, n_variables: int
+    ) -> None: ...
+    def begin(self, n_generations: int) -> tuple[NDArray, int, int]: ...
+    def end(self) -> None: ...
+
+_Objective = Objective
+
 class Kernels(Protocol):
     MAX_ORDER: int
     RECORD_NAMES: tuple[str, ...]
@@ -96,6 +105,7 @@ class Kernels(Protocol):
     JumpSearch: type[JumpSearch]
     LevenbergMarquardt: type[LevenbergMarquardt]
     Descent: type[Descent]
+    Population: type[Population]
     def column_statistics(self, values: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]: ...
     def fill_tiles(
         self,
@@ -110,7 +120,7 @@ class Kernels(Protocol):
     def solve_damped(
         self, gram: NDArray, damping: float, vector: NDArray, n_threads: int
     ) -> bool: ...
-    def explicit_jacobian(self, objective: Objective, parameters: NDArray) -> NDArray: ...
+    def explicit_jacobian(self, objective: _Objective, parameters: NDArray) -> NDArray: ...
     def variance_and_gradient(
-        self, objective: Objective, parameters: NDArray
+        self, objective: _Objective, parameters: NDArray
     ) -> tuple[float, NDArray]: ...

@@ -34,6 +34,8 @@ ctypedef struct Four:
     char size[4]
 ctypedef struct Six:
     char size[6]
+ctypedef struct Eight:
+    char size[8]
 
 
 cdef inline index round_up(index count, index multiple) noexcept nogil:

@@ -42,7 +42,7 @@ cdef class Descent(Trainer):
             self.runaway = 1e6 * (error + self.objective.total_weight)
         if mixed:
             variance_gradient(self.objective, self.current.parameters, self.current.class_means,
-                              True, self.slope)
+                              JUMPS_AND_WEIGHTS, self.slope)
         if not self.descend(0, at if self.objective.has_classes else self.objective.n_free,
                             1, error / (2 * variance) if mixed else 0):
             return DIVERGED
@@ -50,7 +50,7 @@ cdef class Descent(Trainer):
         if not self.moves_jumps:
             return RUNNING
         variance_gradient(self.objective, self.current.parameters, self.current.class_means,
-                          False, self.slope)
+                          JUMPS, self.slope)
         if mixed:
             self.objective.linearise(self.current.parameters, self.gradient)
         if not self.descend(at, self.objective.n_parameters,

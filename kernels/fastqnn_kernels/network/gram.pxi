@@ -30,8 +30,7 @@ cdef void whiten(Objective objective, const Block* block, index c, real* out) no
                 of_outputs[i * tile.stride + k] = root[k] * (unit - chances[k])
         else:
             fill(of_outputs + i * tile.stride, tile.width, unit)
-    combine(out, s.hidden, transposed(objective.layers.weights, s.hidden + 1), of_outputs,
-            s.outputs, tile.width, tile.stride, False)
+    pass_back(s, objective.layers.weights, tile, of_outputs, out)
     for j in range(s.hidden):
         multiply_in_place(out + j * tile.stride, tile.slopes + j * tile.stride, tile.width)
 

@@ -5,12 +5,15 @@
 cdef class JumpSearch(Workspace):
     cdef readonly double rate
     cdef double momentum, tolerance, shrink, growth
-    cdef index retries
+    cdef index retries, interval, calls
+    cdef Extent extent
     cdef bint has_momentum
     cdef double* slope
     cdef double* move
 
-    def __init__(self, Objective objective not None, rules, double rate):
+    def __init__(self, Objective objective not None, rules, double rate, index interval):
+        self.extent = AGREED_JUMPS if rules.jump_direction == "agreed" else JUMPS
+        self.interval = max(interval, 1)
         self.rate, self.momentum, self.retries = rate, rules.jump_momentum, rules.jump_retries
         self.tolerance = rules.jump_tolerance
         self.shrink, self.growth = rules.jump_rate_decrease, rules.jump_rate_increase
@@ -39,10 +42,13 @@ cdef class JumpSearch(Workspace):
     cdef bint improve(self, Trainer trainer) noexcept nogil:
         cdef double first_rate = self.rate, rate = self.rate
         cdef index retry = 0
+        self.calls += 1
+        if (self.calls - 1) % self.interval:
+            return False
         # The weights stand still, so every trial starts from the sums of the gradient's pass.
         trainer.objective.reuses_sums = True
         variance_gradient(trainer.objective, trainer.current.parameters,
-                          trainer.current.class_means, False, self.slope)
+                          trainer.current.class_means, self.extent, self.slope)
         cdef bint kept = self.propose(trainer, self.momentum if self.has_momentum else 0, rate)
         self.adapt(trainer.current.score.variance, trainer.trial.score.variance)
         while not kept and retry < self.retries:

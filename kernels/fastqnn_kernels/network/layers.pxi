@@ -50,6 +50,7 @@ cdef struct Layers:
     real level_slope
     real* weights
     index group
+    bint equal_units  # all have the same jumps
     index level_stride
     real* anchors
     real* factors
@@ -117,12 +118,23 @@ cdef bint anchor_jumps(Layers* layers, const double* start, const double* moves)
     return True
 
 
+cdef void load_jumps(Layers* layers, const double* start, const double* moves) noexcept nogil:
+    cdef index r, k, H = layers.shape.hidden
+    layers.group = 3
+    if not anchor_jumps(layers, start, moves):
+        layers.group = 1
+        anchor_jumps(layers, start, moves)
+    layers.equal_units = False
+    for r in range(layers.shape.levels):
+        for k in range(r * H + 1, (r + 1) * H):
+            if start[k] != start[k - 1] or moves[k] != moves[k - 1]:
+                return
+    layers.equal_units = True
+
+
 cdef void load_layers(Layers* layers, const double* parameters, const double* start) noexcept nogil:
     narrow(layers.weights, parameters, layers.shape.jumps_at)
-    layers.group = 3
-    if not anchor_jumps(layers, start, parameters + layers.shape.jumps_at):
-        layers.group = 1
-        anchor_jumps(layers, start, parameters + layers.shape.jumps_at)
+    load_jumps(layers, start, parameters + layers.shape.jumps_at)
 
 
 cdef inline real bell(real t) noexcept nogil:
@@ -212,11 +224,22 @@ cdef inline void weigh_hidden(
             tile.hidden, shape.hidden + 1, tile.width, tile.stride, False)
 
 
+cdef inline void pass_back(
+    const Shape* shape, const real* weights, const Tile* tile, const real* errors, real* out
+) noexcept nogil:
+    """From a row for each output to a row for each hidden unit."""
+    combine(out, shape.hidden, transposed(weights, shape.hidden + 1), errors, shape.outputs,
+            tile.width, tile.stride, False)
+
+
 cdef void forward_from_sums(Wanted* wanted, const Layers* layers, const Tile* tile) noexcept nogil:
-    cdef index j, at
-    for j in range(layers.shape.hidden):
+    cdef index j, at, run = 1
+    # A few samples make short rows. If nothing lies between them, equal units go as one row.
+    if layers.equal_units and tile.width == tile.stride:
+        run = layers.shape.hidden
+    for j in range(layers.shape.hidden // run):
         at = j * tile.stride
-        activate(wanted, layers, j, tile.width, tile.sums + at, tile.hidden + at,
+        activate(wanted, layers, j, run * tile.width, tile.sums + at, tile.hidden + at,
                  tile.slopes + at, tile.jump_slopes + at, layers.shape.hidden * tile.stride)
     weigh_hidden(&layers.shape, layers.weights, tile, tile.outputs)
 

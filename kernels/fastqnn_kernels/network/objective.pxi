@@ -86,7 +86,7 @@ cdef class Objective:
         self.miss_factor = 1 / (self.total_weight * s.outputs) if goal.measure == "mean" else 1
         open_team(&self.team, n_threads)
 
-        self.partial_stride = round_up(s.parameters + 2 * s.outputs, 8)
+        self.partial_stride = round_up(2 * s.parameters - s.jumps_at + 2 * s.outputs, 8)
         self.n_parts = max(
             1, min(n_tiles, MAX_PARTS, PARTIAL_SUM_BYTES // (8 * self.partial_stride))
         )
@@ -241,11 +241,10 @@ cdef class Objective:
     cdef inline void load(self, const double* parameters) noexcept nogil:
         load_layers(&self.layers, parameters, &self.start_jumps[0, 0])
 
-    cdef Score evaluate(self, const double* parameters, double* class_means) noexcept nogil:
-        """E at `parameters`; G too, and the class means (M, H), unless `class_means` is NULL."""
+    cdef Score score_loaded(self, double* class_means) noexcept nogil:
+        """As `evaluate`, at what the layers hold and without the penalty."""
         cdef Score score = Score(0, 0, 0)
         cdef index i, M = self.shape.outputs
-        self.load(parameters)
         self.scores_variance = class_means != NULL
         clear(self.largest, self.team.n_threads)
         self.sweep(visit_score, <void*>self, False, self.totals,
@@ -257,10 +256,16 @@ cdef class Objective:
             score.miss = 0 if isfinite(score.error) else INFINITY
             for i in range(self.team.n_threads):
                 score.miss = max(score.miss, self.largest[i])
-        # Taken at alpha = 0 too: it carries a non-finite parameter into E.
-        score.error += self.penalty(parameters)
         if self.scores_variance:
             score.variance = finish_variance(&self.shape, self.totals + M, class_means)
+        return score
+
+    cdef Score evaluate(self, const double* parameters, double* class_means) noexcept nogil:
+        """E at `parameters`; G too, and the class means (M, H), unless `class_means` is NULL."""
+        self.load(parameters)
+        cdef Score score = self.score_loaded(class_means)
+        # Taken at alpha = 0 too: it carries a non-finite parameter into E.
+        score.error += self.penalty(parameters)
         return score
 
     cdef void pull_back(self, Block* block, double* sums) noexcept nogil:
@@ -270,8 +275,7 @@ cdef class Objective:
         cdef index j, r, at, stride = self.stride
         add_dots(sums, s.hidden + 1, block.errors, s.outputs, tile.hidden, s.hidden + 1,
                  tile.width, stride)
-        combine(block.changes, s.hidden, transposed(self.layers.weights, s.hidden + 1),
-                block.errors, s.outputs, tile.width, stride, False)
+        pass_back(s, self.layers.weights, tile, block.errors, block.changes)
         for j in range(s.hidden):
             for r in range(self.learned_levels):
                 at = r * s.hidden + j
@@ -297,12 +301,15 @@ cdef class Objective:
         combine(block.errors, s.outputs, by_rows(self.layers.weights, s.hidden + 1),
                 block.changes, s.hidden, tile.width, stride, True)
 
-    cdef void gradient_block(self, Block* block, double* sums) noexcept nogil:
+    cdef void weigh_errors(self, Block* block) noexcept nogil:
         cdef index i
-        self.compute_features(block)
         for i in range(self.shape.outputs):
             self.subtract_targets(block, i, block.errors + i * self.stride)
             multiply_in_place(block.errors + i * self.stride, block.weights, block.tile.width)
+
+    cdef void gradient_block(self, Block* block, double* sums) noexcept nogil:
+        self.compute_features(block)
+        self.weigh_errors(block)
         self.pull_back(block, sums)
 
     cdef void linearise(self, const double* parameters, double* gradient_out) noexcept nogil:

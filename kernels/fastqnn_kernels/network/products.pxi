@@ -7,6 +7,7 @@ ctypedef fused Height:
     Two
     Four
     Six
+    Eight
 
 ctypedef fused Width:
     One
@@ -60,7 +61,12 @@ cdef void combine_strip(
 ) noexcept nogil:
     cdef index done
     while n_out > 0:
-        if n_out >= 6 and n_out != 8:
+        if Width is One and n_out >= 8:
+            # A narrow block needs eight sums in flight to hide their latency. Doing a few rows
+            # twice is quicker than ending on a smaller block.
+            done = n_out - 8 if 8 < n_out < 16 and not accumulate else 8
+            combine_block(<Eight*>NULL, width, out, mix, rows, stride, depth, accumulate)
+        elif n_out >= 6 and n_out != 8:
             done = 6
             combine_block(<Six*>NULL, width, out, mix, rows, stride, depth, accumulate)
         elif n_out >= 4:

@@ -1,10 +1,16 @@
 # G, the weighted spread of the hidden outputs within classes, and its gradient. Rows are sorted by
 # class, so a tile holds few classes.
 
+cdef enum Extent:
+    JUMPS
+    JUMPS_AND_WEIGHTS
+    # The jumps, but 0 for each one along which G cannot fall without E rising.
+    AGREED_JUMPS
+
 cdef struct VarianceJob:
     void* objective
     const real* negated_means
-    bint over_weights
+    Extent extent
 
 
 cdef void weigh_members(Block* block) noexcept nogil:
@@ -61,6 +67,12 @@ cdef void variance_block(
     cdef real* jump_slopes = distances + stride
     cdef double* of_jumps = sums + s.jumps_at
     weigh_inputs(s, objective.layers.weights, tile, tile.sums)
+    if job.extent == AGREED_JUMPS:
+        forward_from_sums(<Values*>NULL, &objective.layers, tile)
+        if objective.log_loss:
+            objective.to_probabilities(block)
+        objective.weigh_errors(block)
+        pass_back(s, objective.layers.weights, tile, block.errors, tile.slopes)
     weigh_members(block)
     for j in range(s.hidden):
         activate(<JumpSlopes*>NULL, &objective.layers, j, tile.width, tile.sums + j * stride,
@@ -70,9 +82,12 @@ cdef void variance_block(
                 transposed(job.negated_means + block.first_class * s.hidden + j, s.hidden),
                 block.errors, block.n_classes, tile.width, stride, True)
         add_dots(of_jumps + j, s.hidden, jump_slopes, s.levels, distances, 1, tile.width, stride)
-        if job.over_weights:
+        if job.extent == AGREED_JUMPS:
+            add_dots(sums + s.parameters + j, s.hidden, jump_slopes, s.levels,
+                     tile.slopes + j * stride, 1, tile.width, stride)
+        if job.extent == JUMPS_AND_WEIGHTS:
             multiply(tile.slopes + j * stride, distances, slopes, tile.width)
-    if job.over_weights:
+    if job.extent == JUMPS_AND_WEIGHTS:
         add_dots(sums + s.hidden_at, s.inputs + 1, tile.slopes, s.hidden, tile.inputs,
                  s.inputs + 1, tile.width, stride)
 
@@ -83,18 +98,22 @@ cdef void visit_variance(void* context, Block* block, double* sums) noexcept nog
 
 
 cdef void variance_gradient(
-    Objective objective, const double* parameters, const double* class_means, bint over_weights,
+    Objective objective, const double* parameters, const double* class_means, Extent extent,
     double* gradient_out,
 ) noexcept nogil:
-    """dG/dp over the jumps and, if asked, the hidden weights; the rest of the vector is zeroed."""
-    cdef VarianceJob job = VarianceJob(<void*>objective, objective.direction, over_weights)
-    cdef index i
+    """dG/dp as a whole parameter vector, with zeros beyond `extent`."""
+    cdef VarianceJob job = VarianceJob(<void*>objective, objective.direction, extent)
+    cdef index i, n = objective.n_parameters, n_jumps = n - objective.shape.jumps_at
+    cdef double* sums = objective.totals
     for i in range(objective.shape.outputs * objective.shape.hidden):
         objective.direction[i] = <real>-class_means[i]
     objective.load(parameters)
-    objective.sweep(visit_variance, &job, False, gradient_out, objective.n_parameters)
-    for i in range(objective.n_parameters):
-        gradient_out[i] *= 2
+    objective.sweep(visit_variance, &job, False, sums, n + n_jumps)
+    for i in range(n):
+        gradient_out[i] = 2 * sums[i]
+    for i in range(n - n_jumps, n if extent == AGREED_JUMPS else 0):
+        if sums[i] * (sums[i + n_jumps] + objective.alpha * parameters[i]) <= 0:
+            gradient_out[i] = 0
 
 
 def variance_and_gradient(Objective objective not None, const double[::1] parameters):
@@ -106,6 +125,6 @@ def variance_and_gradient(Objective objective not None, const double[::1] parame
     cdef Score score
     with nogil:
         score = objective.evaluate(&parameters[0], &means[0])
-        variance_gradient(objective, &parameters[0], &means[0], True, &gradient[0])
+        variance_gradient(objective, &parameters[0], &means[0], JUMPS_AND_WEIGHTS, &gradient[0])
         dismiss_team(&objective.team)
     return score.variance, result

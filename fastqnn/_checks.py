@@ -2,13 +2,40 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils._param_validation import validate_parameter_constraints
 from sklearn.utils.validation import _check_sample_weight, column_or_1d, validate_data
 
 FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+_SIMPLE = (str, int, float, bool, type(None))
+
+
+def _check_one(owner: Any, name: str, value: Any) -> None:
+    validate_parameter_constraints(owner._parameter_constraints, {name: value}, owner.__name__)
+
+
+_check_simple = lru_cache(maxsize=1024, typed=True)(_check_one)
+
+
+def check_settings(model: Any) -> None:
+    """scikit-learn's check of the constructor's arguments, remembered value by value."""
+    owner = model.__class__
+    for name in model._parameter_constraints:
+        value = getattr(model, name)
+        if type(value) in _SIMPLE:
+            _check_simple(owner, name, value)
+        elif name == "n_hidden" and isinstance(value, tuple | list):
+            raise ValueError(
+                f"The network has one hidden layer, so n_hidden is one number; got {value!r}."
+            )
+        else:
+            _check_one(owner, name, value)
 
 
 def is_plain(array: Any, dimensions: tuple[int, ...], kinds: str = "f") -> bool:
@@ -67,16 +94,16 @@ def check_weights(sample_weight: Any, X: NDArray) -> NDArray[np.float64]:
     return readable(weights)
 
 
-def check_groups(groups: Any, n_rows: int) -> NDArray:
+def check_groups(groups: Any, n_rows: int, name: str = "groups") -> NDArray:
     groups = column_or_1d(groups)
     if len(groups) != n_rows:
-        raise ValueError(f"groups has {len(groups)} entries for {n_rows} rows.")
+        raise ValueError(f"{name} has {len(groups)} entries for {n_rows} rows.")
     try:
         complete = (groups == groups).all() and np.unique(groups) is not None
     except TypeError:
         complete = False
     if not complete:
-        raise ValueError("groups has missing values, or mixes text with numbers.")
+        raise ValueError(f"{name} has missing values, or mixes text with numbers.")
     return groups
 
 
@@ -97,3 +124,9 @@ def all_or_nothing(model: Any) -> Iterator[None]:
         vars(model).clear()
         vars(model).update(before)
         raise
+
+
+def check_loaded(**conditions: object) -> None:
+    """For a model read from a file: each named part must agree with the rest."""
+    if wrong := [name for name, holds in conditions.items() if not holds]:
+        raise ValueError(f"these parts of the model do not fit the rest: {', '.join(wrong)}")

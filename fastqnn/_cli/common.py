@@ -1,0 +1,139 @@
+"""What the sub-commands share: option checks, table targets and scores."""
+
+import os
+import re
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import r2_score, root_mean_squared_error
+
+from .._files.atomic import check_destination
+from .._files.models import load
+from .._files.text import as_labels
+from .._tables.layout import ReadOptions
+from .._tables.table import Table, read_table
+from . import say
+
+TABLE_OPTIONS = ("sep", "decimal", "skip_rows", "header", "target", "drop", "keep", "text")
+
+
+def refuse_options(options: Namespace, names: tuple[str, ...], subject: str) -> None:
+    for name in names:
+        if getattr(options, name, None) not in (None, []):
+            raise ValueError(f"--{name.replace('_', '-')} does not apply to {subject}.")
+
+
+def check_output(output: str, *inputs: str) -> None:
+    """Fail before the work, not after it, and never write over an input."""
+    target = check_destination(output)
+    if target.exists() and any(os.path.exists(path) and target.samefile(path) for path in inputs):
+        raise ValueError(f"{output} is an input of this command. Choose another output.")
+
+
+def open_table(options: Namespace) -> Table:
+    if os.path.isdir(options.data):
+        raise ValueError(f"{options.data} is a folder, but a table is needed.")
+    reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
+    return read_table(options.data, reading, say)
+
+
+def _class_labels(table: Table, name: str) -> tuple[NDArray, NDArray]:
+    """Whole numbers however they are written, unless a leading zero marks them as codes."""
+    (values, strays), (distinct, places) = table.try_numbers(name), table.texts(name)
+    known = np.isfinite(values)
+    is_whole = (values[known] % 1 == 0).all() and (np.abs(values[known]) < 2**53).all()
+    if is_whole and not strays.any() and not any(re.match(r"0\d", text) for text in distinct):
+        return known, values[known].astype(np.int64)
+    texts = np.array(distinct, object)[places]
+    return texts != "", as_labels(texts[texts != ""].tolist())
+
+
+def read_targets(table: Table, names: list[str], has_classes: bool) -> tuple[NDArray, NDArray]:
+    """The rows that have a target, and their targets."""
+    if has_classes:
+        known, targets = _class_labels(table, names[0])
+    else:
+        values = np.column_stack([table.numbers(name) for name in names])
+        known = np.isfinite(values).sum(axis=1) == len(names)
+        targets = values[known] if len(names) > 1 else values[known, 0]
+    if not known.any():
+        raise ValueError(f"No row of {table.source} has a value for {', '.join(map(repr, names))}.")
+    if not known.all():
+        first = table.place_of(int(known.argmin()))
+        say(
+            f"Left out {np.count_nonzero(~known):,} row(s) with an empty target; the first is on "
+            f"{first}."
+        )
+    return np.flatnonzero(known), targets
+
+
+def open_model(options: Namespace) -> tuple[Any, str]:
+    """The model, and its kind: "table", "curves" or "speakers"."""
+    model = load(options.model)
+    name = type(model).__name__
+    kind = {
+        "SpeakerIdentifier": "speakers",
+        "ProcessClassifier": "curves",
+        "ProcessRegressor": "curves",
+    }.get(name, "table")
+    if name == "BasisExpansion":
+        raise ValueError(f"{options.model} holds a BasisExpansion, which predicts nothing.")
+    getattr(model, "estimator_", model).n_jobs = options.jobs
+    if kind != "table":
+        refuse_options(options, TABLE_OPTIONS + ("encoding",) * (kind == "speakers"), kind)
+    if kind != "speakers":
+        refuse_options(options, ("unknown_below",), f"a model of {kind}")
+    elif options.unknown_below is not None:
+        model.unknown_below = options.unknown_below
+    return model, kind
+
+
+def table_inputs(model: Any, table: Table, spare: int = 0) -> tuple[Any, NDArray]:
+    """The estimator and its inputs. One fitted in Python on a bare array goes by position."""
+    if hasattr(model, "columns_"):
+        return model.estimator_, model.transform(table, say)
+    names = list(vars(model).pop("feature_names_in_", []))
+    if not names:
+        names = list(table.columns)[: model.n_features_in_]
+        if len(table.columns) != model.n_features_in_ + spare:
+            raise ValueError(
+                f"The model has no column names, so the table must have its {model.n_features_in_} "
+                f"inputs in order{' and then the target' * bool(spare)}; it has "
+                f"{len(table.columns)} columns."
+            )
+    X = np.column_stack([table.numbers(table.require(name)) for name in names])
+    if np.isnan(X).any():
+        row, column = np.argwhere(np.isnan(X))[0]
+        raise ValueError(
+            f"{table.describe(table.require(names[column]), int(row))} is missing, and this model "
+            "has no fill values."
+        )
+    return model, X
+
+
+def open_curves(model: Any, options: Namespace) -> Any:
+    from .._files.curves import read_curves
+
+    curves = read_curves(options.data, options.encoding)
+    lengths = {case.shape[1] + 1 for case in curves.cases}
+    if curves.has_classes is None and lengths == {model.expansion_.length_}:
+        raise ValueError(
+            f"The curves in {options.data} are one sample short. Each line must start with a "
+            "label, even a made-up one."
+        )
+    return curves
+
+
+def scores(truth: NDArray, predicted: NDArray, has_classes: bool) -> dict[str, float]:
+    if has_classes:
+        return {"accuracy": float(np.mean(truth.astype(str) == predicted.astype(str)))}
+    result = {"RMSE": float(root_mean_squared_error(truth, predicted))}
+    return result | ({"R2": float(r2_score(truth, predicted))} if len(truth) > 1 else {})
+
+
+def format_scores(values: dict[str, float]) -> str:
+    return ", ".join(
+        f"{name} {value:{'.5g' if name == 'RMSE' else '.4f'}}" for name, value in values.items()
+    )

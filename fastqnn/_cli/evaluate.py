@@ -1,0 +1,78 @@
+"""`fastqnn evaluate`."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._tables.columns import match_texts
+from . import common, say
+
+
+def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
+    table = common.open_table(options)
+    n_targets = getattr(model, "n_outputs_", 1)
+    inputs = {table.find(name) for name in getattr(model, "feature_names_in_", [])}
+    others = [name for name in table.columns if name not in inputs]
+    if hasattr(model, "targets_"):
+        names = [table.require(name) for name in model.targets_]
+    elif inputs and len(others) != n_targets:
+        raise ValueError(
+            f"The model has no name for its target, so the table must have just {n_targets} "
+            f"column(s) besides the inputs; it has {others}."
+        )
+    else:
+        names = others[-n_targets:]
+    estimator, X = common.table_inputs(model, table, spare=n_targets)
+    rows, truth = common.read_targets(table, names, hasattr(model, "classes_"))
+    return truth, estimator.predict(X[rows])
+
+
+def _in_the_models_spelling(truth: NDArray, classes: NDArray) -> NDArray:
+    known = [
+        str(label).removesuffix(".0") if classes.dtype.kind == "f" else str(label)
+        for label in classes.tolist()
+    ]
+    distinct, places = np.unique(truth.astype(str), return_inverse=True)
+    matches = match_texts(distinct.tolist(), known)
+    if (matches < 0).all():
+        raise ValueError(
+            f"None of the labels, such as {str(distinct[0])!r}, is one of the model's classes."
+        )
+    if (matches < 0).any():
+        say(
+            f"The model does not know the labels {distinct[matches < 0][:10].tolist()}; they count "
+            "as errors."
+        )
+    return np.where(matches < 0, distinct, classes.astype(str)[matches])[places]
+
+
+def run(options: Namespace) -> None:
+    model, kind = common.open_model(options)
+    if kind == "speakers":
+        from ..audio import find_recordings
+
+        paths, names = find_recordings(options.data)
+        truth, predicted = np.array(names), model.predict(paths)
+        if model.unknown_below > 0:
+            truth = np.where(np.isin(truth, model.classes_.astype(str)), truth, "unknown")
+    elif kind == "curves":
+        curves = common.open_curves(model, options)
+        if curves.targets is None:
+            raise ValueError(f"{options.data} has no targets to score against.")
+        truth, predicted = curves.targets, model.predict(curves.cases, curves.times)
+    else:
+        truth, predicted = _on_table(model, options)
+    if has_classes := hasattr(model, "classes_"):
+        answers = (
+            np.append(model.classes_.astype(str), "unknown")
+            if kind == "speakers"
+            else model.classes_
+        )
+        truth = _in_the_models_spelling(truth, answers)
+    noun = {"table": "rows", "curves": "curves", "speakers": "recordings"}[kind]
+    print(
+        f"{common.format_scores(common.scores(truth, predicted, has_classes))} on {len(truth):,} "
+        f"{noun}"
+    )

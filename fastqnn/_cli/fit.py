@@ -1,0 +1,242 @@
+"""`fastqnn fit`: score a model on held-out data, then train the one to keep on all of it."""
+
+import os
+import re
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._estimators.classifier import QNNClassifier
+from .._estimators.regressor import QNNRegressor
+from .._files.text import read_text
+from .._tables import columns as table_columns
+from .._tables.model import TableModel
+from .._tables.table import Table
+from . import common, say
+
+_MOST_NUMBERED_CLASSES = 30
+_MOST_CLASSES = 1000
+_SETTINGS = {
+    "hidden": "n_hidden",
+    "levels": "n_levels",
+    "members": "n_members",
+    "alpha": "alpha",
+    "max_iter": "max_iter",
+    "solver": "solver",
+    "dtype": "dtype",
+    "seed": "random_state",
+    "jobs": "n_jobs",
+}
+
+
+class Job(NamedTuple):
+    targets: NDArray
+    has_classes: bool
+    #: Both take places in `targets`.
+    train: Callable[[NDArray], Any]
+    predict: Callable[[Any, NDArray], NDArray]
+    noun: str
+
+
+def _settings(options: Namespace) -> dict[str, Any]:
+    given = {name: getattr(options, option) for option, name in _SETTINGS.items()}
+    return {"verbose": int(not options.quiet)} | {k: v for k, v in given.items() if v is not None}
+
+
+def _look_like_classes(values: NDArray) -> bool:
+    """Few whole numbers, each repeated, and closely spaced as codes are."""
+    known = values[np.isfinite(values)]
+    distinct = np.unique(known)
+    if not 0 < len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(known) / 2) or (known % 1).any():
+        return False
+    return len(distinct) <= 3 or (
+        len(distinct) <= len(known) / 4 and np.ptp(distinct) < 2 * len(distinct)
+    )
+
+
+def _settle_task(options: Namespace, inferred: bool, subject: str) -> bool:
+    has_classes = inferred if options.task is None else options.task == "classification"
+    how = "as asked" if options.task else "inferred; --task overrides this"
+    say(f"Task: {'classification' if has_classes else 'regression'} of {subject} ({how}).")
+    return has_classes
+
+
+def _check_class_count(targets: NDArray) -> None:
+    count = len(np.unique(targets))
+    if count > _MOST_CLASSES or (count > 20 and count > 0.8 * len(targets)):
+        raise ValueError(
+            f"The target has {count:,} different values in {len(targets):,} rows, which is too "
+            "many "
+            "for classes. Choose another --target, or --task regression."
+        )
+
+
+def _target_names(table: Table, options: Namespace) -> list[str]:
+    if options.target:
+        return list(dict.fromkeys(map(table.require, options.target)))
+    dropped = set(map(table.require, options.drop))
+    names = [name for name in table.columns if name not in dropped][-1:] or list(table.columns)[-1:]
+    say(f"Target: {names[0]!r}, the last column; --target chooses another.")
+    return names
+
+
+def _table_job(options: Namespace) -> Job:
+    table = common.open_table(options)
+    names = _target_names(table, options)
+    drop, keep, text = (
+        set(map(table.require, given)) for given in (options.drop, options.keep, options.text)
+    )
+    is_text = names[0] in text or not table_columns.holds_numbers(table, names[0])
+    if not is_text and options.task != "classification":
+        table.numbers(names[0], " Correct it, or give --task classification.")
+    inferred = len(names) == 1 and (
+        is_text or _look_like_classes(table.try_numbers(names[0]).values)
+    )
+    has_classes = _settle_task(options, inferred, ", ".join(map(repr, names)))
+    if has_classes and len(names) > 1:
+        raise ValueError("Classification takes one --target.")
+    rows, targets = common.read_targets(table, names, has_classes)
+    others = [name for name in table.columns if name not in names and name not in drop]
+    inputs = table_columns.choose_inputs(table, others, text, keep | text, say)
+
+    def train(chosen: NDArray) -> TableModel:
+        columns = table_columns.learn_columns(table, inputs, rows[chosen])
+        X = table_columns.encode(table, columns, say if len(chosen) == len(rows) else _unsaid)
+        estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
+        return TableModel._of(columns, names, estimator.fit(X[rows[chosen]], targets[chosen]))
+
+    def predict(model: TableModel, chosen: NDArray) -> NDArray:
+        return model.estimator_.predict(model.transform(table, _unsaid)[rows[chosen]])
+
+    return Job(targets, has_classes, train, predict, "rows")
+
+
+def _unsaid(_: str) -> None:
+    """The notices about the held-out rows would only repeat those of the final fit."""
+
+
+def _curves_job(options: Namespace) -> Job:
+    from .._estimators.process import ProcessClassifier, ProcessRegressor
+    from .._files.curves import read_curves
+
+    common.refuse_options(options, common.TABLE_OPTIONS, "curves")
+    cases, targets, times, declared = read_curves(options.data, options.encoding)
+    if targets is None:
+        raise ValueError(
+            f"{options.data} has no targets: neither @classLabel nor @targetLabel is true."
+        )
+    is_number = all(
+        re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", text, re.I) for text in set(map(str, targets))
+    )
+    inferred = declared if declared is not None else targets.dtype.kind == "i" or not is_number
+    has_classes = _settle_task(options, inferred, "the curves")
+    if not (has_classes or is_number):
+        raise ValueError(
+            f"Regression needs numbers, but {options.data} has labels such as {str(targets[0])!r}."
+        )
+    if not has_classes:
+        targets = targets.astype(np.float64)
+    elif targets.dtype.kind == "f":
+        targets = targets.astype(str)
+    y = targets
+
+    def some(chosen: NDArray) -> dict[str, Any]:
+        return {"X": [cases[n] for n in chosen], "times": times and [times[n] for n in chosen]}
+
+    def train(chosen: NDArray) -> Any:
+        estimator = (ProcessClassifier if has_classes else ProcessRegressor)(**_settings(options))
+        return estimator.fit(y=y[chosen], **some(chosen))
+
+    return Job(y, has_classes, train, lambda model, chosen: model.predict(**some(chosen)), "curves")
+
+
+def _speakers_job(options: Namespace) -> Job:
+    from .. import audio
+    from .._speakers.identifier import SpeakerIdentifier
+
+    common.refuse_options(options, (*common.TABLE_OPTIONS, "encoding", "task"), "speakers")
+    paths, speakers = audio.find_recordings(options.data)
+    names = np.array(speakers)
+    say(f"Task: identifying {len(set(speakers))} speakers from {len(paths)} recordings.")
+    classifier = SpeakerIdentifier()._new_classifier().set_params(**_settings(options))
+
+    def train(chosen: NDArray) -> Any:
+        model = SpeakerIdentifier(classifier=classifier, n_jobs=options.jobs)
+        return model.fit([paths[n] for n in chosen], names[chosen])
+
+    return Job(
+        names,
+        True,
+        train,
+        lambda model, chosen: model.predict([paths[n] for n in chosen]),
+        "recordings",
+    )
+
+
+def _holds_curves(options: Namespace) -> bool:
+    """The .ts format, or many numbers a line with a repeating whole-number label first."""
+    suffix = os.path.splitext(options.data)[1].lower()
+    as_table = any(getattr(options, name) not in (None, []) for name in common.TABLE_OPTIONS)
+    if suffix in (".ts", ".arff") or as_table or suffix not in (".txt", ".tsv", ""):
+        return suffix in (".ts", ".arff")
+    lines = read_text(options.data, options.encoding)[0].split("\n", 200)[:200]
+    rows = [cells for line in lines if (cells := line.replace(",", " ").split())]
+    try:
+        first = np.array(rows[0], np.float64)
+        labels = np.array([cells[0] for cells in rows], np.float64)
+    except (ValueError, IndexError):
+        return False
+    is_numbered_header = (np.diff(first) == 1).all()
+    return (
+        len(first) > 8
+        and not is_numbered_header
+        and not (labels % 1).any()
+        and len(set(labels)) <= 0.8 * len(rows)
+    )
+
+
+def _held_out(job: Job, share: float, seed: int) -> NDArray[np.bool_]:
+    """A share of each class, which always keeps one member to train on."""
+    rng, held = np.random.default_rng(seed), np.zeros(len(job.targets), bool)
+    strata = np.unique(job.targets, return_inverse=True)[1] if job.has_classes else held
+    for stratum in np.unique(strata):
+        members = rng.permutation(np.flatnonzero(strata == stratum))
+        held[members[: min(len(members) - 1, max(share > 0, round(share * len(members))))]] = True
+    return held
+
+
+def run(options: Namespace) -> None:
+    if not 0 <= options.holdout < 1:
+        raise ValueError(f"--holdout must be at least 0 and below 1, got {options.holdout}.")
+    common.check_output(options.output, options.data)
+    kind = options.format or (
+        "speakers"
+        if os.path.isdir(options.data)
+        else "curves"
+        if _holds_curves(options)
+        else "table"
+    )
+    if kind == "curves" and not options.format:
+        say(f"Reading {options.data} as curves; --format overrides this.")
+    job = {"table": _table_job, "curves": _curves_job, "speakers": _speakers_job}[kind](options)
+    if job.has_classes and kind != "speakers":
+        _check_class_count(job.targets)
+    held = _held_out(job, options.holdout, options.seed)
+    result = "No held-out score: " + (
+        f"there are too few {job.noun}." if options.holdout else "--holdout is 0."
+    )
+    if held.any():
+        say(
+            f"Training on {np.count_nonzero(~held):,} {job.noun}, to score on the other "
+            f"{held.sum():,}."
+        )
+        predicted = job.predict(job.train(np.flatnonzero(~held)), np.flatnonzero(held))
+        found = common.scores(job.targets[held], predicted, job.has_classes)
+        result = f"Held-out {common.format_scores(found)} on {held.sum():,} {job.noun}"
+    say(f"Training on all {len(held):,} {job.noun}.")
+    job.train(np.arange(len(held))).save(options.output)
+    say(f"Saved {options.output}.")
+    print(result)

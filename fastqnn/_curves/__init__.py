@@ -1,0 +1,1 @@
+"""Curves, and their coefficients in an orthonormal basis."""

@@ -1,0 +1,246 @@
+"""The transformer from curves to coefficients."""
+
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import (
+    _check_feature_names_in,
+    check_array,
+    check_is_fitted,
+    validate_data,
+)
+
+from .._checks import all_or_nothing, check_loaded, check_settings, is_plain
+from .._files.saveable import Saveable
+from .._threads import single_threaded_blas
+from .bases import BASES
+from .sampling import Batch, bridge_gaps, check_times, gather, is_table, masks_as_gaps
+
+MAX_TERMS = 4096
+# Entries of the table of cell integrals that are held at once.
+_BLOCK_ENTRIES = 1 << 20
+
+CURVE_CONSTRAINTS: dict[str, list] = {
+    "basis": [StrOptions(set(BASES))],
+    "n_basis": [Interval(Integral, 1, MAX_TERMS, closed="both"), StrOptions({"auto"})],
+    "domain": [tuple, list, None],
+}
+
+
+def _over_cells(basis: str, n_terms: int, edges: NDArray) -> NDArray:
+    integrals = BASES[basis].integrals(edges, n_terms)
+    return integrals[1:] - integrals[:-1]
+
+
+@lru_cache(maxsize=64)
+def _over_equal_cells(basis: str, n_terms: int, length: int) -> NDArray:
+    return _over_cells(basis, n_terms, np.linspace(0, 1, length + 1))
+
+
+def automatic_terms(length: float, n_channels: int) -> int:
+    return int(min(length, np.clip(400 // n_channels, 4, 20)))
+
+
+class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
+    """Expands curves in orthonormal functions on [0, 1], by integration.
+
+    Curves are an array (cases, channels, time) or (cases, time), or a list of (channels, time)
+    arrays of any lengths. NaN marks a gap, which is bridged by a straight line. Each sample stands
+    for the cell of time nearest to it: equal cells, unless `times` gives one grid or one a case.
+
+    The result is (cases, channels * n_basis), channel by channel.
+
+    Parameters
+    ----------
+    basis : "legendre", "walsh", "fourier" or "cosine"
+        Walsh functions are in sequency order. Fourier's order is 1, sin, cos, sin, ...
+    n_basis : int or "auto"
+        Terms for each channel. "auto" chooses by the curves' length and channels.
+    domain : (start, end) or None
+        The span of `times` that becomes [0, 1]. None takes each case's first and last time.
+
+    Attributes
+    ----------
+    n_basis_, n_channels_ : int
+    length_ : int or None
+        The samples in each training curve, if they all had one grid.
+    times_ : array or None
+        That grid, if `times` gave it.
+    """
+
+    _parameter_constraints: ClassVar[dict] = CURVE_CONSTRAINTS
+    length_: Any
+    times_: NDArray | None
+
+    def __init__(
+        self, basis: str = "legendre", n_basis: int | str = "auto", *, domain: Any = None
+    ) -> None:
+        self.basis = basis
+        self.n_basis = n_basis
+        self.domain = domain
+
+    def fit(self, X: Any, y: Any = None, times: Any = None) -> Self:
+        self._fit_transform(X, times)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, times: Any = None) -> NDArray[np.float64]:
+        return self._fit_transform(X, times)
+
+    def transform(self, X: Any, times: Any = None) -> NDArray[np.float64]:
+        check_is_fitted(self)
+        return self._transform(X, times)
+
+    def _fit_transform(self, X: Any, times: Any, owner: Any = None) -> NDArray[np.float64]:
+        """`owner` is the estimator that keeps the width and column names of 2-D input."""
+        check_settings(self)
+        with all_or_nothing(self):
+            batches = self._batches(X, times, self if owner is None else owner, reset=True)
+            lengths = [batch.values.shape[2] for batch in batches]
+            self.n_channels_ = batches[0].values.shape[1]
+            self.length_, self.times_ = (
+                (lengths[0], batches[0].times) if len(batches) == 1 else (None, None)
+            )
+            typical = np.median(np.repeat(lengths, [len(batch.cases) for batch in batches]))
+            automatic = automatic_terms(typical, self.n_channels_)
+            self.n_basis_ = automatic if self.n_basis == "auto" else int(self.n_basis)
+            self._typical_length, self._was_timed = int(typical), times is not None
+            return self._expand(batches)
+
+    def _transform(self, X: Any, times: Any, owner: Any = None) -> NDArray[np.float64]:
+        batches = self._batches(X, times, self if owner is None else owner, reset=False)
+        if (n_channels := batches[0].values.shape[1]) != self.n_channels_:
+            raise ValueError(
+                f"These curves have {n_channels} channels, but the training curves had "
+                f"{self.n_channels_}. Each case is (channels, time)."
+            )
+        if times is None and self._was_timed:
+            if any(batch.values.shape[2] != self.length_ for batch in batches):
+                raise ValueError("The training curves came with times, so these need times too.")
+            batches = [batch._replace(times=self.times_) for batch in batches]
+        return self._expand(batches)
+
+    def _batches(self, X: Any, times: Any, owner: Any, reset: bool) -> list[Batch]:
+        flat = is_table(X)
+        if reset:
+            self._was_flat = flat
+            for name in ("n_features_in_", "feature_names_in_"):
+                vars(owner).pop(name, None)
+        if flat:
+            familiar = is_plain(X, (2,)) and X.shape[1] == vars(owner).get("n_features_in_")
+            if not familiar or "feature_names_in_" in vars(owner):
+                X = masks_as_gaps(X)
+                X = validate_data(
+                    owner, X, reset=reset, dtype=[np.float64, np.float32], ensure_all_finite=False
+                )
+            X = X[:, None, :]
+        return gather(X, times)
+
+    def _to_unit_interval(self, times: NDArray) -> NDArray:
+        if self.domain is None:
+            return (
+                (times - times[0]) / (times[-1] - times[0]) if len(times) > 1 else np.array([0.5])
+            )
+        start, end = check_times(self.domain, 2, "domain")
+        if times[0] < start or times[-1] > end:
+            raise ValueError(
+                f"times run from {times[0]} to {times[-1]}, outside domain {self.domain}."
+            )
+        return (times - start) / (end - start)
+
+    def _integrate(self, curves: NDArray, times: NDArray | None) -> NDArray:
+        """(curves, time) to (curves, n_basis_)."""
+        length, step = curves.shape[1], _BLOCK_ENTRIES // self.n_basis_
+        if times is None and self.domain is not None:
+            raise ValueError("domain is a span of times, but the curves came without times.")
+        if times is None and length * 16 <= step:
+            return curves @ _over_equal_cells(self.basis, self.n_basis_, length)
+        edges, total = self._cell_edges(length, times), np.zeros((len(curves), self.n_basis_))
+        for first in range(0, length, step):
+            cells = _over_cells(self.basis, self.n_basis_, edges[first : first + step + 1])
+            total += curves[:, first : first + step] @ cells
+        return total
+
+    def _cell_edges(self, length: int, times: NDArray | None) -> NDArray:
+        if times is None:
+            return np.linspace(0, 1, length + 1)
+        centres = self._to_unit_interval(times)
+        return np.concatenate([[0], (centres[1:] + centres[:-1]) / 2, [1]])
+
+    def _grid_matrix(self) -> NDArray:
+        """(time, n_basis_): the expansion on the training grid, as a matrix."""
+        return _over_cells(self.basis, self.n_basis_, self._cell_edges(self.length_, self.times_))
+
+    def _expand(self, batches: list[Batch]) -> NDArray[np.float64]:
+        n_channels = self.n_channels_
+        result = np.empty((sum(len(batch.cases) for batch in batches), n_channels * self.n_basis_))
+        with single_threaded_blas(), np.errstate(invalid="ignore"):
+            for cases, values, times in batches:
+                curves = values.reshape(-1, values.shape[2])
+                coefficients = self._integrate(curves, times)
+                # A gap spoils its curve's mean, so clean curves need no pass of their own.
+                if len(spoilt := np.flatnonzero(~np.isfinite(coefficients[:, 0]))):
+                    bridged = [
+                        bridge_gaps(curves[n], times, cases[n // n_channels], n % n_channels)
+                        for n in spoilt
+                    ]
+                    coefficients[spoilt] = self._integrate(np.array(bridged), times)
+                result[cases] = coefficients.reshape(len(cases), -1)
+        return result
+
+    def _synthesise(self, coefficients: NDArray, times: Any) -> NDArray:
+        """(n, channels * n_basis_) to (n, channels, time)."""
+        times = self.times_ if times is None else check_times(times, None)
+        if times is None:
+            t = (np.arange(self._typical_length) + 0.5) / self._typical_length
+        elif self.domain is None and self.times_ is not None and len(self.times_) > 1:
+            t = np.clip((times - self.times_[0]) / np.ptp(self.times_), 0, 1)
+        elif self.domain is None and times[0] >= 0 and times[-1] <= 1:
+            t = times
+        else:
+            t = self._to_unit_interval(times)
+        by_channel = coefficients.reshape(len(coefficients), self.n_channels_, self.n_basis_)
+        return by_channel @ BASES[self.basis].values(t, self.n_basis_).T
+
+    def inverse_transform(self, X: ArrayLike, times: Any = None) -> NDArray[np.float64]:
+        """The curves that coefficients stand for, on the training grid or at `times`.
+
+        The result is (cases, time) if the training curves were, and else (cases, channels, time).
+        """
+        check_is_fitted(self)
+        coefficients = check_array(X, dtype=np.float64)
+        if coefficients.shape[1] != self.n_channels_ * self.n_basis_:
+            raise ValueError(
+                f"Expected {self.n_channels_ * self.n_basis_} coefficients a case, got "
+                f"{coefficients.shape[1]}."
+            )
+        curves = self._synthesise(coefficients, times)
+        return curves[:, 0] if self._was_flat else curves
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        check_is_fitted(self)
+        _check_feature_names_in(self, input_features, generate_names=False)
+        terms = np.ndindex(self.n_channels_, self.n_basis_)
+        return np.array([f"channel{c}_{self.basis}{term}" for c, term in terms], object)
+
+    def _check_loaded(self) -> None:
+        counts = (
+            self.n_basis_,
+            self.n_channels_,
+            self._typical_length,
+            1 if self.length_ is None else self.length_,
+        )
+        check_loaded(
+            counts=all(type(count) is int and count > 0 for count in counts)
+            and self.n_basis_ <= MAX_TERMS,
+            times=self.times_ is None or len(check_times(self.times_, self.length_)),
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        return tags

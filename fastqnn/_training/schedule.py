@@ -1,0 +1,63 @@
+"""The penalties of the automatic path, the steps at each, and where it ends."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .plan import Plan
+
+#: The walk uses about this many rows at most; only the last turn needs them all.
+WALKED_ROWS = 25_000
+_PROBE_STEPS = 3
+
+
+class Entry(NamedTuple):
+    alpha: float
+    steps: int
+    #: The walk does not go on from this stage: so strong a penalty switches most units off.
+    is_probe: bool
+
+
+def _share_walked(plan: Plan) -> float:
+    if plan.validation is not None:
+        return 1.0
+    return min(1.0, WALKED_ROWS / int(np.count_nonzero(plan.samples.weights)))
+
+
+def make_schedule(plan: Plan) -> list[Entry]:
+    """Weak penalties get more steps, because their minima lie further apart."""
+    weight = plan.samples.weights.sum() * _share_walked(plan)
+    probes = [Entry(share * weight, _PROBE_STEPS, True) for share in (1.5, 0.25)]
+    n_stages, first_steps = (10, 3.5) if plan.samples.has_classes else (12, 7)
+    penalties = 0.05 * weight / 4.0 ** np.arange(n_stages)
+    steps = np.round(first_steps * 1.1 ** np.arange(n_stages))
+    if plan.max_iter is not None:
+        # With few iterations the path takes longer strides. Room is left for the last turn.
+        probes = probes if plan.max_iter >= 30 else []
+        budget = plan.max_iter - len(probes) * _PROBE_STEPS
+        n_stages = min(max(1, budget // 3), n_stages)
+        penalties = np.geomspace(penalties[0], penalties[-1], n_stages + 1)[:-1] / 4
+        steps = np.full(n_stages, max(1, budget // (n_stages + 1)))
+    return probes + [Entry(alpha, int(n), False) for alpha, n in zip(penalties, steps, strict=True)]
+
+
+def last_steps(plan: Plan, at_best: int, n_done: int) -> int:
+    if plan.max_iter is not None:
+        return min(at_best, plan.max_iter - n_done)
+    return at_best if _share_walked(plan) > 0.5 else 3 * at_best
+
+
+def tolerated(losses: list[float]) -> float:
+    """The highest loss that counts as no worse than the best.
+
+    The folds score single members, whose own variance averaging removes. So where the data are
+    clean, the average goes on improving a little past the members' best penalty.
+    """
+    explained = 1 - min(losses) / losses[0] if losses[0] > 0 else 0.0
+    return min(losses) * (1 + 0.15 * explained**4)
+
+
+def has_turned(losses: list[float]) -> bool:
+    # A flat stretch is no turn: interactions appear only once the penalty is weak enough.
+    limit = tolerated(losses)
+    return losses[-1] > 1.25 * limit or min(losses[-2:]) > 1.01 * limit

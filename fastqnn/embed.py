@@ -1,0 +1,5 @@
+"""The compiled forward pass, callable from Numba code without the GIL. This imports Numba."""
+
+from fastqnn_kernels.numba_forward import forward
+
+__all__ = ["forward"]

@@ -1,0 +1,157 @@
+"""Export to C99."""
+
+import math
+import os
+import re
+import textwrap
+from collections.abc import Iterable
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._files.atomic import replacing
+from ._parts import Parts, parts_of
+
+# model.c.in takes hidden units this many at a time.
+_BLOCK = 4
+_CLASS_DECLARATIONS = """
+/* From one row of outputs: the winner's place in {prefix}_labels, and each class's probability. */
+int {prefix}_best_class(const double *outputs);
+void {prefix}_probabilities(const double *outputs, double *probabilities);
+"""
+
+
+def _initialiser(values: NDArray) -> str:
+    if values.ndim == 0:
+        # NumPy prints the fewest digits that give the same number back.
+        return str(values[()]) + "f" * (values.dtype == np.float32)
+    if values.ndim == 1:
+        return "{" + "\n    ".join(textwrap.wrap(", ".join(map(_initialiser, values)), 92)) + "}"
+    return "{\n    " + ",\n    ".join(map(_initialiser, values)) + "}"
+
+
+def _constant(name: str, values: Any, dtype: Any) -> str:
+    array = np.asarray(values, dtype)
+    kind = "float" if array.dtype == np.float32 else "double"
+    sizes = "".join(f"[{size}]" for size in array.shape)
+    return f"static const {kind} {name}{sizes} = {_initialiser(array)};"
+
+
+def _string(text: object) -> str:
+    """Octal for all but the plainest bytes, so that no text ends the string or is a trigraph."""
+    escaped = re.sub(rb"[^\w .,:;()+=-]", lambda byte: b"\\%03o" % ord(byte[0]), str(text).encode())
+    return f'"{escaped.decode()}"'
+
+
+def _power_series(n_terms: int) -> str:
+    series = ""
+    for power in reversed(range(n_terms)):
+        term = f"(real){math.log(2) ** power / math.factorial(power)!r}"
+        series = f"({series} * (f) + {term})" if series else term
+    return series
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "\n".join(lines)
+
+
+def _source_fields(parts: Parts) -> dict[str, str]:
+    network, real = parts.network, parts.network.dtype
+    n_inputs, n_hidden, n_levels, n_outputs = network.architecture[:4]
+    single, padding = real == np.float32, (0, -n_hidden % _BLOCK)
+    amplitude = 2 if network.activation == "tanh" else 1
+    gain = amplitude * network.slope / math.log(2)
+    jumps = np.pad(network.jumps.astype(np.float64), (padding, (0, 0)))
+    middles = (jumps.min(axis=1, keepdims=True) / 2 + jumps.max(axis=1, keepdims=True) / 2).astype(
+        real
+    )
+    shared = np.abs(gain * (middles - jumps)).max() <= (45 if single else 400)
+    anchors = np.broadcast_to(middles, jumps.shape) if shared else jumps
+    settings = {
+        "SINGLE": single,
+        "N_FEATURES": n_inputs,
+        "N_HIDDEN": len(jumps),
+        "N_LEVELS": n_levels,
+        "N_OUTPUTS": n_outputs,
+        "N_TIMES": 0 if parts.basis is None else parts.basis.shape[0],
+        "N_TERMS": 0 if parts.basis is None else parts.basis.shape[1],
+        "SHARED_EXPONENTIAL": shared,
+        "HAS_FILLS": parts.fills is not None,
+        "HAS_CLASSES": parts.labels is not None,
+        "SOFTMAX": parts.softmax,
+    }
+    in_own_precision = {
+        "gain": gain,
+        "level_height": amplitude / n_levels,
+        "input_limit": parts.input_limit,
+        "hidden_weights": np.pad(network.hidden_weights, (padding, (0, 0))),
+        "hidden_bias": np.pad(network.hidden_bias, padding),
+        "anchors": anchors,
+        "factors": np.exp2(gain * (anchors - jumps)),
+        "output_weights": np.pad(network.output_weights, ((0, 0), padding)),
+        "output_bias": network.output_bias,
+    }
+    in_double = {
+        "basis": parts.basis,
+        "fills": parts.fills,
+        "input_offset": network.input_offset,
+        "input_reciprocal": 1 / network.input_scale,
+        "output_offset": network.output_offset,
+        "output_scale": network.output_scale,
+    }
+    defines = [f"#define {name} {int(value)}" for name, value in settings.items()]
+    tables = [_constant(name, values, real) for name, values in in_own_precision.items()]
+    tables += [_constant(name, v, np.float64) for name, v in in_double.items() if v is not None]
+    series = f"#define POWER_SERIES(f) {_power_series(7 if single else 14)}"
+    return {"settings": _lines([*defines, series]), "tables": _lines(tables)}
+
+
+def _check_prefix(prefix: str | None, source: Path) -> str:
+    if prefix is None:
+        stem = re.sub(r"\W", "_", source.stem, flags=re.ASCII)
+        return stem if stem[:1].isalpha() else f"model_{source.stem.encode().hex()}"
+    if not re.fullmatch(r"[A-Za-z]\w*", prefix, re.ASCII):
+        raise ValueError(f"prefix must be a C name that starts with a letter, got {prefix!r}.")
+    return prefix
+
+
+def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None:
+    """Write `path`, which ends in .c, and the .h beside it.
+
+    Every exported symbol starts with `prefix`, by default the file's name.
+    """
+    parts, source = parts_of(model), Path(path)
+    if source.suffix != ".c" or re.search(r'["\\\n]|\?\?', source.name):
+        raise ValueError(f"The C file needs a plain name that ends in .c, got {source.name!r}.")
+    prefix, header = _check_prefix(prefix, source), source.with_suffix(".h")
+    texts = {"labels": parts.labels, "input_names": parts.input_names}
+    lists = {
+        f"const char *const {prefix}_{name}[{len(v)}]": v
+        for name, v in texts.items()
+        if v is not None
+    }
+    declarations = _CLASS_DECLARATIONS.format(prefix=prefix) if parts.labels is not None else ""
+    if parts.fills is not None:
+        declarations += (
+            "\n/* A NaN input counts as missing, and takes its column's training median. */\n"
+        )
+    fields = {
+        "prefix": prefix,
+        "PREFIX": prefix.upper(),
+        "header": header.name,
+        "n_values": math.prod(parts.input_shape),
+        "n_outputs": parts.network.architecture.n_outputs,
+        "declarations": declarations + "".join(f"\nextern {name}; /* UTF-8 */\n" for name in lists),
+        "texts": _lines(
+            f"\n{name} = {{{', '.join(map(_string, v))}}};" for name, v in lists.items()
+        ),
+        **_source_fields(parts),
+    }
+    with replacing(source) as source_file, replacing(header) as header_file:
+        for template, file in (("model.c.in", source_file), ("model.h.in", header_file)):
+            text = files(__package__).joinpath(template).read_text()
+            file.write(Template(text).substitute(fields).encode())

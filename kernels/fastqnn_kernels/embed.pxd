@@ -1,0 +1,21 @@
+# The compiled forward pass, for your own Cython code. `handle` points at the five words of
+# `network.handle`: the network, its float64 and float32 entry points, its inputs and its outputs.
+
+from cython cimport floating
+
+ctypedef int (*Entry)(void* network, const void* x, Py_ssize_t n_rows, void* out) noexcept nogil
+
+
+cdef inline Py_ssize_t n_inputs(const size_t* handle) noexcept nogil:
+    return <Py_ssize_t>handle[3]
+
+
+cdef inline Py_ssize_t n_outputs(const size_t* handle) noexcept nogil:
+    return <Py_ssize_t>handle[4]
+
+
+cdef inline int forward(
+    const size_t* handle, const floating* x, Py_ssize_t n_rows, floating* out
+) noexcept nogil:
+    """Packed rows in, packed rows out. Returns 0; 1 if an input is not finite; 2 without memory."""
+    return (<Entry>handle[1 if floating is double else 2])(<void*>handle[0], x, n_rows, out)

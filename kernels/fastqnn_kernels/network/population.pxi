@@ -1,0 +1,110 @@
+# Scores a population search's candidates, each a vector of the leading parameters. The Numba
+# generation loop calls `score_population` through its address, so it never returns to Python.
+
+cdef enum:
+    CANDIDATES_PER_TASK = 5
+
+
+cdef void widen(double* out, const float* values, index count) noexcept nogil:
+    cdef index k
+    for k in range(count):
+        out[k] = values[k]
+
+
+cdef double fitness(
+    Objective objective, const float* candidate, index n_variables, double* parameters
+) noexcept nogil:
+    cdef real* weights = objective.layers.weights
+    cdef index k
+    cdef double penalty = 0
+    if n_variables == objective.n_parameters or objective.alpha > 0:
+        widen(parameters, candidate, n_variables)
+        objective.load(parameters)
+        penalty = objective.penalty(parameters)
+    else:
+        for k in range(n_variables):
+            weights[k] = candidate[k]
+    cdef Score score = objective.score_loaded(NULL)
+    return penalty + (score.miss if objective.measures_largest else score.error)
+
+
+@cython.final
+cdef class Population(Trainer):
+    """Keeps the best candidate so far as its current point, and a record for each generation."""
+
+    cdef list objectives
+    cdef void* of_worker[MAX_THREADS]
+    cdef double* parameters_of_worker
+    cdef Team team
+    cdef index n_variables, n_recorded, n_candidates
+    cdef const float* candidates
+    cdef double* values
+    cdef double best_fitness
+    cdef double[:, ::1] records
+
+    def __init__(self, list objectives, parameters, stopping, index n_variables):
+        """`objectives` are alike and single-threaded: one for each thread that may score."""
+        Trainer.__init__(self, objectives[0], parameters, stopping)
+        cdef index worker, n = self.objective.n_parameters
+        cdef Objective objective
+        if n_variables != n and n_variables != self.objective.shape.jumps_at:
+            raise ValueError("Candidates hold the weights, with or without the jumps.")
+        self.objectives, self.n_variables, self.best_fitness = objectives, n_variables, INFINITY
+        open_team(&self.team, len(objectives))
+        self.parameters_of_worker = self.doubles(self.team.n_threads * n)
+        for worker in range(self.team.n_threads):
+            objective = objectives[worker]
+            objective.load(self.current.parameters)
+            self.of_worker[worker] = <void*>objective
+            memcpy(self.parameters_of_worker + worker * n, self.current.parameters,
+                   n * sizeof(double))
+
+    def begin(self, index n_generations):
+        """Returns the table for these generations' E, G and miss, then two addresses for Numba."""
+        records = np.empty((n_generations, 3))
+        self.records, self.n_recorded = records, 0
+        return records, <size_t><void*>score_population, <size_t><void*>self
+
+    def end(self):
+        dismiss_team(&self.team)
+
+    cdef void score_some(self, index task, index worker) noexcept nogil:
+        cdef index n, first = task * CANDIDATES_PER_TASK
+        for n in range(first, min(first + CANDIDATES_PER_TASK, self.n_candidates)):
+            self.values[n] = fitness(
+                <Objective>self.of_worker[worker], self.candidates + n * self.n_variables,
+                self.n_variables, self.parameters_of_worker + worker * self.objective.n_parameters,
+            )
+
+    cdef bint score(self, const float* candidates, index count, double* values) noexcept nogil:
+        cdef index n, winner = -1
+        self.candidates, self.n_candidates, self.values = candidates, count, values
+        run_tasks(&self.team, population_task, <void*>self,
+                  (count + CANDIDATES_PER_TASK - 1) // CANDIDATES_PER_TASK,
+                  count * self.objective.pass_work())
+        for n in range(count):
+            if values[n] < self.best_fitness:
+                self.best_fitness, winner = values[n], n
+        if winner >= 0:
+            widen(self.current.parameters, candidates + winner * self.n_variables, self.n_variables)
+        if winner >= 0 or not self.started:
+            self.started = True
+            self.current.score = self.objective.evaluate(
+                self.current.parameters, self.current.class_means
+            )
+        cdef double* record = &self.records[self.n_recorded, 0]
+        record[0], record[1] = self.current.score.error, self.current.score.variance
+        record[2] = self.current.score.miss
+        self.n_recorded += 1
+        return self.current.score.miss <= self.target_error
+
+
+cdef void population_task(void* population, index task, index worker) noexcept nogil:
+    (<Population>population).score_some(task, worker)
+
+
+cdef int score_population(
+    void* population, const float* candidates, index count, double* values_out
+) noexcept nogil:
+    """Returns 1 once the target error is met."""
+    return (<Population>population).score(candidates, count, values_out)

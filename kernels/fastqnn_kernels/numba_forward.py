@@ -1,0 +1,31 @@
+"""The compiled forward pass, for Numba code. embed.pxd describes the handle."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .search.compiler import call_address, kernel
+
+
+@kernel
+def forward(handle: NDArray[np.uintp], x: NDArray, out: NDArray) -> None:
+    """Write the outputs for one row `x` (d,) or many (K, d) to `out`, as `network(x, out)` does.
+
+    `handle` is `network.handle`. Both arrays are C-contiguous, and both float32 or both float64.
+    """
+    bits = np.finfo(x.dtype).bits
+    if len(handle) != 5 or x.shape[-1] != np.intp(handle[3]):
+        raise ValueError("x does not have the network's number of inputs.")
+    n_rows = x.size // x.shape[-1]
+    if out.shape[-1] != np.intp(handle[4]) or out.size != n_rows * out.shape[-1]:
+        raise ValueError("out does not have a row of outputs for each row of x.")
+    if not (x.flags.c_contiguous and out.flags.c_contiguous) or np.finfo(out.dtype).bits != bits:
+        raise ValueError("x and out must be C-contiguous and of one type.")
+    if n_rows:
+        # Makes Numba refuse a read-only array.
+        out.flat[0] = out.flat[0]
+    entry = handle[1] if bits == 64 else handle[2]
+    status = call_address(entry, handle[0], x.ctypes.data, n_rows, out.ctypes.data)
+    if status == 1:
+        raise ValueError("x contains NaN or infinity.")
+    if status:
+        raise MemoryError("There is not enough memory for the network's working space.")

@@ -1,0 +1,1 @@
+"""The population searches, in Numba. Importing any module here imports Numba."""

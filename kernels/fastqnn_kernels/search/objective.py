@@ -1,0 +1,22 @@
+"""Fits a user's Numba function to the signature that the cached loop calls."""
+
+from typing import Any
+
+import numba
+from numba.core.ccallback import CFunc
+from numba.extending import is_jitted
+
+from .loop import POINT_SIGNATURE
+
+
+def is_compiled(function: Any) -> bool:
+    return is_jitted(function) or isinstance(function, CFunc)
+
+
+def adapt(function: Any, args: tuple) -> Any:
+    if isinstance(function, CFunc):
+        # An exception inside a cfunc is swallowed and returns 0.0, which would pass for a value.
+        function = numba.njit(function.__wrapped__)
+    if not args and POINT_SIGNATURE in function.nopython_signatures:
+        return function
+    return numba.njit(POINT_SIGNATURE)(lambda x: function(x, *args))

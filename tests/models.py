@@ -1,0 +1,91 @@
+"""One small model of each kind. `python -m tests.models` writes this format version's samples."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+import fastqnn
+from fastqnn._files.archive import FORMAT_VERSION
+from fastqnn._tables.model import TableModel
+
+from .helpers import class_data, smooth_data, wave_data
+from .voices import ENROLLED, RATE, speak
+
+SAMPLES = Path(__file__).parent / "model_files"
+LABELS = np.array(['a"b */ ??/', "=1+1\\", "北京"])
+SMALL = {"n_hidden": 3, "n_members": 2, "max_iter": 9, "random_state": 0}
+
+
+def inputs_for(kind):
+    X = smooth_data(9, seed=5)[0]
+    if kind == "speakers":
+        return [(speak(name, 1, 9), RATE) for name in ENROLLED]
+    if kind == "table":
+        return {"size": [0.5, None, -1.0], "colour": ["red", "blue", "red"]}
+    return wave_data([16] * 9, seed=5)[0] if kind.startswith("process") or kind == "basis" else X
+
+
+def make(kind):
+    (X, y), classes = smooth_data(60), class_data(60)[1]
+    curves, signs = wave_data([16] * 24)
+    if kind == "regressor":
+        solver = fastqnn.LevenbergMarquardt("cg")
+        return fastqnn.QNNRegressor(solver=solver, init=(-1, 1), **SMALL).fit(X, np.c_[y, 1e6 - y])
+    if kind == "classifier":
+        weights = {"北京": 2.0}
+        return fastqnn.QNNClassifier(class_weight=weights, **SMALL).fit(
+            X, LABELS.astype(object)[classes]
+        )
+    if kind == "process_regressor":
+        return fastqnn.ProcessRegressor(n_basis=4, **SMALL).fit(
+            curves, signs, times=np.arange(16) ** 2
+        )
+    if kind == "process_classifier":
+        return fastqnn.ProcessClassifier(basis="walsh", n_basis=4, loss="squared", **SMALL).fit(
+            curves, signs > 0
+        )
+    if kind == "basis":
+        return fastqnn.BasisExpansion("fourier", 3).fit(curves)
+    if kind == "table":
+        columns = [
+            {"name": "size", "fill": 0.25},
+            {"name": "colour", "categories": ["blue", "red"]},
+        ]
+        return TableModel._of(columns, ["price"], fastqnn.QNNRegressor(**SMALL).fit(X[:, :3], y))
+    model = fastqnn.SpeakerIdentifier("paper", classifier=fastqnn.QNNClassifier(**SMALL))
+    return model.fit([(speak(name, 4, 0), RATE) for name in ENROLLED], ENROLLED)
+
+
+KINDS = [
+    "regressor",
+    "classifier",
+    "process_regressor",
+    "process_classifier",
+    "basis",
+    "table",
+    "speakers",
+]
+
+
+def results_of(model, kind):
+    """Labels, if any, and numbers."""
+    X = inputs_for(kind)
+    if kind == "basis":
+        return [], model.transform(X).tolist()
+    if kind == "speakers":
+        found = model.identify(X)
+        return [answer.speaker for answer in found], [list(answer[1:]) for answer in found]
+    if kind.endswith("classifier"):
+        return model.predict(X).tolist(), model.predict_proba(X).tolist()
+    return [], model.predict(X).tolist()
+
+
+if __name__ == "__main__":
+    folder = SAMPLES / f"version_{FORMAT_VERSION}"
+    folder.mkdir(parents=True)
+    fitted = {kind: make(kind) for kind in KINDS}
+    for kind, model in fitted.items():
+        model.save(folder / f"{kind}.fqnn")
+    results = {kind: results_of(model, kind) for kind, model in fitted.items()}
+    (folder / "results.json").write_text(json.dumps(results))

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+import soundfile
+from scipy.fft import dct
+from scipy.linalg import solve_toeplitz
+from scipy.signal import lfilter
+
+from fastqnn import audio
+from fastqnn_kernels import speech
+
+from .voices import RATE, speak
+
+
+def test_the_papers_features_match_independent_implementations():
+    librosa = pytest.importorskip("librosa")
+    signal = speak("bo", 1, 0)
+    features = audio.frame_features((signal, RATE))
+    emphasised = lfilter([1, -0.97], 1, signal)
+    spectra = librosa.stft(
+        emphasised, n_fft=256, hop_length=256, window=np.hamming(256), center=False
+    )
+    bands = (
+        librosa.filters.mel(sr=RATE, n_fft=256, n_mels=26, fmax=7600, htk=True, norm=None)
+        @ np.abs(spectra) ** 2
+    )
+    cepstra = dct(np.log(bands + 1e-7 * bands.sum(axis=0)), axis=0, norm="ortho")[1:17].T
+    chosen = np.abs(features[:, None, :16] - cepstra).sum(axis=2).argmin(axis=1)
+    assert len(set(chosen)) == len(features) > 40
+    np.testing.assert_allclose(features[1:, :16], cepstra[chosen[1:]], atol=2e-3)
+    for found, n in zip(features[1:, 16:], chosen[1:], strict=True):
+        frame = emphasised[256 * n : 256 * (n + 1)] * np.hamming(256)
+        lags = np.correlate(frame, frame, "full")[255:268]
+        np.testing.assert_allclose(found, solve_toeplitz(lags[:-1], -lags[1:]), atol=2e-3)
+
+
+@pytest.mark.parametrize("order", [4, 12, 16, 32])
+def test_lpc_recovers_an_all_pole_filter(order):
+    poles = [0.9 * np.exp(0.5j), 0.9 * np.exp(-0.5j), 0.8j, -0.8j]
+    response = lfilter([1], np.poly(poles).real, np.eye(1, 400))
+    np.testing.assert_allclose(
+        audio.lpc(response, order)[0], np.pad(np.poly(poles).real[1:], (0, order - 4)), atol=1e-5
+    )
+    assert not audio.lpc(np.zeros((1, 50)), order).any()
+
+
+def test_voicing_matches_its_twin():
+    signal = speak("cy", 0.5, 0).astype(np.float32)
+    power, aperiodicity, _ = speech.measure_voicing(signal, 512, 128, 0)
+    coarse = np.convolve(signal, [1, 2, 3, 4, 3, 2, 1], "valid")[::4]
+    for n in range(2, 50, 7):
+        x = coarse[32 * n - 16 :]
+        distances = np.array([np.sum((x[:96] - x[lag : lag + 96]) ** 2) for lag in range(1, 64)])
+        relative = distances * np.arange(1, 64) / distances.cumsum()
+        assert aperiodicity[n] == pytest.approx(relative[9:].min(), rel=1e-3)
+        assert power[n] == pytest.approx(signal[128 * n : 128 * n + 512].var(), rel=1e-3)
+
+
+@pytest.mark.parametrize("pitch", [70, 123, 310])
+def test_the_period_is_found(pitch):
+    phases = 2 * np.pi * pitch * np.arange(RATE) / RATE
+    signal = 0.1 * sum(np.sin(k * phases) / k for k in range(1, 5))
+    np.testing.assert_allclose(
+        np.exp(audio.speaker_features((signal, RATE))[:, -1]), RATE / pitch, rtol=0.02
+    )
+
+
+@pytest.mark.parametrize("length", [0, 1, 255, 256, 513, 700, RATE])
+def test_silence_and_noise_have_no_voiced_frames(length):
+    for signal in (
+        np.zeros(length),
+        np.full(length, 0.2),
+        np.random.default_rng(0).normal(size=length),
+    ):
+        assert audio.frame_features((signal, RATE)).shape == (0, 28)
+        assert audio.speaker_features((signal, 44100)).shape == (0, 92)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "NIST"])
+def test_each_format_is_read_whatever_its_name(tmp_path, kind):
+    signal = speak("ann", 0.5, 0)
+    soundfile.write(tmp_path / "SA1.WAV", signal, RATE, format=kind)
+    np.testing.assert_allclose(audio.read(tmp_path / "SA1.WAV"), signal, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"ann/a.WAV": "ann", "ann/day 2/b.flac": "ann", "bo/c.sph": "bo"},
+        {"dev/19/198/19-198-0000.flac": "19", "dev/26/495/26-495-0001.flac": "26"},
+        {"TEST/DR2/MABW0/SA2.WAV": "MABW0", "TRAIN/DR1/FCJF0/SA1.WAV": "FCJF0"},
+    ],
+)
+def test_folder_layouts(tmp_path, layout):
+    for name in layout:
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for file in (path.name, f"._{path.name}", ".DS_Store", "notes.txt"):
+            path.with_name(file).touch()
+    assert audio.find_recordings(tmp_path) == (
+        [tmp_path / name for name in layout],
+        list(layout.values()),
+    )
+
+
+def test_bad_recordings_are_named(tmp_path):
+    soundfile.write(path := tmp_path / "cut.flac", speak("ann", 2, 0), RATE)
+    path.write_bytes(path.read_bytes()[:9000])
+    (tmp_path / "junk.wav").write_bytes(b"RIFF not really")
+    for name in ("cut.flac", "junk.wav"):
+        with pytest.raises(ValueError, match=name):
+            audio.read(tmp_path / name)
+    with pytest.raises(FileNotFoundError):
+        audio.read(tmp_path / "absent.wav")
+    with pytest.raises(ValueError, match="NaN"):
+        audio.read(([0.0, np.nan], RATE))
+    with pytest.raises(ValueError, match="sub-folder"):
+        audio.find_recordings(tmp_path)

@@ -1,0 +1,176 @@
+import ctypes
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from fastqnn import ProcessClassifier, QNNClassifier, QNNRegressor, export, load, presets
+from fastqnn._tables.model import TableModel
+from fastqnn.datasets import make_trig_patterns
+
+from . import models
+from .helpers import class_data, random_network, smooth_data, wave_data
+
+COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
+STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+
+
+def make_case(kind):
+    """A model, rows for it, and its linear outputs."""
+    rng, (X, y) = np.random.default_rng(0), smooth_data(131)
+    if kind.startswith("network"):
+        _, dtype, n_levels, slope = kind.split()
+        activation = "logistic" if n_levels == "2" else "tanh"
+        network = random_network(
+            rng, 4, 7, int(n_levels), 3, dtype, slope=float(slope), activation=activation
+        )
+        return network, X, network(X)
+    if kind == "wide":
+        network, X = random_network(rng, 600, 3, 3, 1, "float32"), rng.normal(size=(9, 600))
+        return network, X, network(X)
+    if kind == "offset":
+        X[:, 0] += 1e9
+        model = QNNRegressor(**models.SMALL).fit(X, y * 1e-8)
+        X[0, 1] = 1e300
+    elif kind == "numbered":
+        model = QNNClassifier(**models.SMALL).fit(X, 10 * class_data(131)[1])
+    elif kind == "gaps":
+        columns = [{"name": f'"{name}*/', "fill": 0.5} for name in "abcd"]
+        model, X[::3, 1] = (
+            TableModel._of(columns, ["y"], QNNRegressor(**models.SMALL).fit(X, y)),
+            np.nan,
+        )
+        return model, X, model.network_(np.nan_to_num(X, nan=0.5))
+    elif kind == "pnn":
+        X, y = make_trig_patterns(64)
+        model = presets.walsh_pnn("lm", random_state=0).fit(X, y)
+    else:
+        model, X = models.make(kind), np.array(models.inputs_for(kind))
+    return model, X, model.network_(model._network_inputs(X))
+
+
+KINDS = [
+    *(
+        "network float32 1 1",
+        "network float64 2 1",
+        "network float32 6 2.5",
+        "network float64 3 900",
+        "network float32 3 40",
+    ),
+    *(
+        "wide",
+        "offset",
+        "numbered",
+        "gaps",
+        "pnn",
+        "regressor",
+        "classifier",
+        "process_regressor",
+        "process_classifier",
+    ),
+]
+
+
+def assert_same(actual, expected, model):
+    tolerance = 1e-4 if getattr(model, "network_", model).dtype == np.float32 else 1e-11
+    assert (np.abs(actual - expected).max(axis=0) <= tolerance * np.ptp(expected, axis=0)).all()
+
+
+def address(array):
+    return ctypes.c_void_p(array.ctypes.data)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_c_reproduces_the_model(tmp_path, compiler, kind):
+    model, X, expected = make_case(kind)
+    export.to_c(model, tmp_path / "my model.c", prefix="net")
+    speed = [["-O0"], ["-O2"], ["-O3", "-march=native"]][KINDS.index(kind) % 3]
+    subprocess.run(
+        [compiler, *STRICT, *speed, "-shared", "-fPIC", "my model.c", "-o", "net.so"],
+        cwd=tmp_path,
+        check=True,
+    )
+    library, outputs, row = (
+        ctypes.CDLL(str(tmp_path / "net.so")),
+        np.empty(expected.shape),
+        np.empty(expected.shape[1]),
+    )
+    assert library.net_predict_batch(address(X), ctypes.c_size_t(len(X)), address(outputs)) == 0
+    assert_same(outputs, expected, model)
+    assert library.net_predict(address(X[1]), address(row)) == 0
+    np.testing.assert_allclose(row, outputs[1], rtol=1e-4)
+    assert (
+        library.net_predict(address(infinite := np.full_like(X[0], np.inf)), address(row)) == 1
+    ), infinite
+    if hasattr(model, "classes_"):
+        labels = (ctypes.c_char_p * len(row)).in_dll(library, "net_labels")
+        assert [labels[library.net_best_class(address(y))].decode() for y in outputs] == list(
+            map(str, model.predict(X))
+        )
+        library.net_probabilities(address(outputs[1]), address(row))
+        np.testing.assert_allclose(row, model.predict_proba(X)[1], atol=1e-5)
+
+
+@pytest.mark.skipif(not (COMPILERS and shutil.which("nm")), reason="needs a C toolchain")
+def test_two_c_models_link_together_with_no_state_and_no_imports(tmp_path):
+    for name in ("regressor", "classifier"):
+        export.to_c(models.make(name), tmp_path / f"{name}.c")
+    (tmp_path / "main.c").write_text(
+        '#include "regressor.h"\n#include "classifier.h"\n'
+        "int main(void) { float x[4] = {0}, y[3];\n"
+        "return regressor_predict_batch_float(x, 1, y) + classifier_predict_batch_float(x, 1, y); "
+        "}\n"
+    )
+    run = {"cwd": tmp_path, "check": True, "capture_output": True, "text": True}
+    subprocess.run([COMPILERS[0], *STRICT, "-O2", "main.c", "regressor.c", "classifier.c"], **run)
+    subprocess.run(["./a.out"], **run)
+    subprocess.run(
+        [COMPILERS[0], "-O2", "-fno-pic", "-fno-stack-protector", "-c", "classifier.c"], **run
+    )
+    symbols = [
+        line.split()[-2:]
+        for line in subprocess.run(["nm", "classifier.o"], **run).stdout.splitlines()
+    ]
+    assert all(kind in "TtRr" or name.startswith("mem") for kind, name in symbols)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_runtime_reproduces_the_model(tmp_path, kind):
+    model, X, expected = make_case(kind)
+    export.to_onnx(model, path := tmp_path / "model.onnx")
+    onnx.checker.check_model(path, full_check=True)
+    outputs, *of_classes = onnxruntime.InferenceSession(path).run(None, {"X": X})
+    assert_same(outputs, expected, model)
+    if hasattr(model, "classes_"):
+        np.testing.assert_allclose(of_classes[0], model.predict_proba(X), atol=1e-5)
+        assert of_classes[1].tolist() == model.predict(X).tolist()
+
+
+@pytest.mark.parametrize("offset", [0.3, 1e4 + 1e-4])
+def test_onnx_with_float32_input(tmp_path, offset):
+    network, X, _ = make_case("network float32 3 1")
+    network, X = (
+        replace(network, input_offset=offset, input_scale=0.1),
+        (X / 10 + offset).astype(np.float32),
+    )
+    export.to_onnx(network, path := tmp_path / "model.onnx", "float32")
+    assert_same(onnxruntime.InferenceSession(path).run(None, {"X": X})[0], network(X), network)
+
+
+@pytest.mark.parametrize(
+    ("write", "name"), [(export.to_c, "model.c"), (export.to_onnx, "model.onnx")]
+)
+def test_what_cannot_be_exported_is_refused_by_name(tmp_path, write, name):
+    for model, message in [
+        (load(models.SAMPLES / "version_1/speakers.fqnn"), "SpeakerIdentifier"),
+        (load(models.SAMPLES / "version_1/table.fqnn"), r"text columns \['colour'\]"),
+        (ProcessClassifier(**models.SMALL).fit(*wave_data([5, 9] * 6)), "unequal lengths"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            write(model, tmp_path / name)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,157 @@
+"""Tables as people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastqnn._tables.columns import choose_inputs
+from fastqnn._tables.layout import ReadOptions
+from fastqnn._tables.table import read_table
+
+from .helpers import mangled
+
+CLEAN = """width,mass,kind
+1.5,1200,café
+-0.25,,"b, c"
+3,2500.75,café
+4e-2,7,d
+"""
+SEMICOLONS = "width;mass;kind\n1,5;1200;café\n-0,25;;b, c\n3;2500,75;café\n4e-2;7;d\n"
+TABS = SEMICOLONS.replace(";", "\t").replace(",5", ".5").replace(",25", ".25").replace(",75", ".75")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, ReadOptions(**options), lambda notice: None)
+
+    return read
+
+
+def assert_clean(table):
+    assert list(table.columns) == ["width", "mass", "kind"]
+    np.testing.assert_array_equal(table.numbers("width"), [1.5, -0.25, 3, 0.04])
+    np.testing.assert_array_equal(table.numbers("mass"), [1200, np.nan, 2500.75, 7])
+    distinct, places = table.texts("kind")
+    assert [distinct[place] for place in places] == ["café", "b, c", "café", "d"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        SEMICOLONS,
+        TABS,
+        CLEAN.replace(",", ", ").replace("b,  c", "b, c"),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
+        CLEAN.replace("\n", ",\n", 1),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        TABS.encode("utf-16"),
+        "Field notes\n\n" + CLEAN,
+        "Field notes, March\n" + CLEAN,
+        "Field notes,,\nAuthor,someone,\n,,\n" + CLEAN,
+        "sep=;\n" + SEMICOLONS,
+        CLEAN.replace("\n3,", "\n\n   \n,,\n,\n3,") + ",,\n\n",
+        CLEAN.replace(",,", ",NA,"),
+        CLEAN.replace(",,", ",n/a,"),
+        CLEAN.replace(",,", ",?,"),
+        CLEAN.replace("2500.75", '"2,500.75"').replace("1200", '"1,200"'),
+        SEMICOLONS.replace("2500,", "2.500,").replace("1200", "1.200"),
+        CLEAN.replace("1200", "$1200").replace("2500", "$2500").replace(",7", ",$7"),
+    ],
+)
+def test_every_form_gives_the_clean_table(read, content):
+    assert_clean(read(content))
+
+
+def test_parquet_and_chinese(read, tmp_path):
+    (tmp_path / "clean.csv").write_text(CLEAN, "utf-8")
+    assert_clean(
+        read(pd.read_csv(tmp_path / "clean.csv").astype({"kind": "category"}).to_parquet())
+    )
+    for encoding, given in (("utf-8", None), ("utf-16", None), ("gbk", "gbk")):
+        assert read("长度,城市\n1,北京\n".encode(encoding), encoding=given).texts("城市")[0] == [
+            "北京"
+        ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("\n3,", "\n\nthree,"), "line 5, column 'width': 'three'"),
+        (CLEAN.replace("\n3,", "\ninf,"), "line 4, column 'width'"),
+        (CLEAN.replace("\n3,", '\n"3,5",'), "line 4, column 'width'"),
+        (CLEAN.replace("\n3,", "\n3%,"), "line 4, column 'width'"),
+        (CLEAN.replace("kind\n", "kind\nmm,g,\n"), "line 2, column 'width'.*second header"),
+        (CLEAN.replace("\n3,", "\n"), "line 4 has 2 cells.*'kind'"),
+        (CLEAN.replace(",d", ",d,e"), "line 5 has 4 cells"),
+        (CLEAN.replace(",d", ',"d\n5,6,e'), "line 5 has a quote"),
+        (CLEAN.replace("mass", "width"), "two columns named 'width'"),
+        (CLEAN.partition("\n")[2], "--no-header"),
+        ("a;b\n1,234;x\n5,678;y\n", "line 2, column 'a'.*--decimal"),
+        (CLEAN.encode("utf-16-le"), "--encoding"),
+        ("a,b\n", "no rows"),
+        (b"", "empty"),
+        (b"PK\x03\x04", "spreadsheet"),
+    ],
+)
+def test_faults_and_ambiguities_are_named(read, content, message):
+    def inputs():
+        table = read(content)
+        return choose_inputs(table, list(table.columns), (), (), print)
+
+    with pytest.raises(ValueError, match=message):
+        inputs()
+
+
+def test_options_settle_what_is_ambiguous(read):
+    assert read("a;b\n1,234;x\n", decimal=",").numbers("a") == 1.234
+    assert read("a;b\n1,234;x\n", decimal=".").numbers("a") == 1234
+    assert read("1,2\n3,4\n", header=False).numbers("column2").tolist() == [2, 4]
+    assert read(" a  b\n 1   2 \n", sep=" ").numbers("b") == 2
+    assert_clean(read("x,y,z\n" + CLEAN, skip_rows=1))
+
+
+def test_identifiers_and_dates_are_left_out(read):
+    frame = pd.DataFrame(
+        {"year": range(1990, 2020), "Number of rooms": [1, 2, 3] * 10, "town": list("abc") * 10}
+    )
+    frame["PassengerId"], frame["name"] = np.arange(30) * 7, [f"person {n}" for n in range(30)]
+    frame["day"], frame["nothing"] = ["2024-03-01", "2024-03-02"] * 15, None
+    table = read(frame.to_csv())
+    chosen = choose_inputs(table, list(table.columns), (), (), print)
+    assert chosen == {"year": False, "Number of rooms": False, "town": True}
+
+
+def test_fuzzed_files_are_read_or_refused(read, tmp_path):
+    from fastqnn.datasets import read_curves
+
+    rng, refused = np.random.default_rng(0), 0
+    curves = b"@timeStamps true\n@classLabel true a\n@data\n"
+    curves += b"(0,1),(1,2):(0,3):a\n(2020-01-01,5):(2020-01-02,1):a\n"
+    for attempt in range(1500):
+        source = (
+            CLEAN.encode(),
+            SEMICOLONS.encode(),
+            curves,
+            curves.replace(b"true", b"no", 1),
+            b"1 2 3\n2 4 5",
+        )[attempt % 5]
+        data = mangled(source, rng, b'\n\r\t ,;:.()"@#%$-e019\x00\xff\xe4')
+        try:
+            if attempt % 5 < 2:
+                table = read(data)
+                choose_inputs(table, list(table.columns), (), (), lambda notice: None)
+            else:
+                (tmp_path / "table.csv").write_bytes(data)
+                read_curves(tmp_path / "table.csv")
+        except ValueError as error:
+            refused += 1
+            assert "table.csv" in str(error)  # noqa: PT017
+    assert 300 < refused < 1400
