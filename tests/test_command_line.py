@@ -37,7 +37,9 @@ def test_the_demo(command):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from fastqnn import _cli; _cli.build_parser(); print('numpy' in sys.modules)"
+    code = (
+        "import sys; from fastqnn import _cli; _cli.build_parser(); print('numpy' in sys.modules)"
+    )
     assert run_python(code).strip() == "False"
 
 

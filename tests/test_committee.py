@@ -12,7 +12,7 @@ from .helpers import PLAIN, smooth_data
 def folds_of(y, groups=None):
     rng = np.random.default_rng(0)
     samples = Samples(rng.normal(size=(len(y), 2)), y, np.ones(len(y)))
-    return assign_folds(samples, Scaling.identity(2), groups, 5, rng)
+    return assign_folds(samples, Scaling.identity(2), groups, 5, rng)[:2]
 
 
 def test_folds_of_sorted_rows_are_stratified():

@@ -6,7 +6,7 @@ import pytest
 
 from fastqnn._tables.columns import choose_inputs
 from fastqnn._tables.layout import ReadOptions
-from fastqnn._tables.table import read_table
+from fastqnn._tables.reading import read_table
 
 from .helpers import mangled
 

@@ -8,7 +8,7 @@ from scipy.linalg.blas import get_blas_funcs
 from fastqnn import core
 from fastqnn_kernels.dispatch import kernels_for
 
-from ..workloads import PAPER, Shape, make_data, make_network, plain_model
+from ..suite.workloads import PAPER, Shape, make_data, make_network, plain_model
 from .timing import duration, heading, race, ratio, row
 
 TARGETS: dict[Shape, float | None] = {
@@ -21,6 +21,15 @@ TARGETS: dict[Shape, float | None] = {
     (1111, 7, 11, 1): None,
     (173, 5, 7, 4): None,
 }
+
+
+ODD_SHAPES = [
+    ((3001, 1, 17, 1), 6),
+    ((1501, 200, 7, 2), 2),
+    ((503, 13, 11, 50), 1),
+    ((38, 5000, 20, 2), 3),
+    ((81920, 8, 30, 1), 3),
+]
 
 
 def iteration() -> None:
@@ -40,7 +49,9 @@ def iteration() -> None:
                 plain_model(shape, dtype, solver__damping_factor=10),
             )
             theirs, fit, tenfold_fit = race(
-                partial(peer.train, peer_steps), partial(ours.fit, X, y), partial(tenfold.fit, X, y),
+                partial(peer.train, peer_steps),
+                partial(ours.fit, X, y),
+                partial(tenfold.fit, X, y),
                 rounds=2,
             )
             theirs, step = theirs / peer_steps, fit / ours.n_iter_
@@ -48,6 +59,30 @@ def iteration() -> None:
                 ", ".join(map(str, shape)), dtype, duration(theirs), duration(step),
                 ratio(theirs, step, target), ratio(theirs, tenfold_fit / tenfold.n_iter_),
             )  # fmt: skip
+
+
+def odd_shapes() -> None:
+    from .torch_lm import TorchLM
+
+    heading(
+        "One LM iteration on other shapes, with sample weights and the automatic linear solver",
+        "rows, inputs, hidden, outputs",
+        "levels",
+        "float64",
+        "float32",
+    )
+    for shape, n_levels in ODD_SHAPES:
+        (X, y), ratios = make_data(shape), []
+        for dtype in ("float64", "float32"):
+            peer = TorchLM(make_network(shape, dtype, n_levels), X, y)
+            ours = plain_model(shape, dtype, "auto", n_levels=n_levels, max_iter=10)
+            theirs, fit = race(
+                partial(peer.train, 3), partial(ours.fit, X, y, 1 + np.arange(len(y)) % 2), rounds=1
+            )
+            ratios.append(
+                f"{duration(fit / ours.n_iter_)}, {ratio(theirs / 3, fit / ours.n_iter_)}"
+            )
+        row(", ".join(map(str, shape)), n_levels, *ratios)
 
 
 def gram() -> None:

@@ -1,10 +1,15 @@
 """Timing and reporting that all the comparisons share."""
 
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 
+CORES = cpu_count()
 # Long enough for a peer's idle threads to stop spinning on the cores.
 _SETTLE_SECONDS = 0.15
 
@@ -32,6 +37,11 @@ def race(*calls: Callable[[], object], rounds: int = 3, budget: float = 0.2) -> 
                 times.append((time.perf_counter() - started) / batch)
             best[i] = min(best[i], float(np.median(times)))
     return best
+
+
+def in_new_process(code: str, *arguments: object, **options: Any) -> str:
+    command = [sys.executable, "-W", "ignore", "-c", code, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
 def duration(value: float) -> str:

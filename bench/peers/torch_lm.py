@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 import fastqnn
 
-from .timing import seconds
+from .timing import CORES, seconds
+
+torch.set_num_threads(CORES)
 
 
 class Staircase(torch.nn.Module):

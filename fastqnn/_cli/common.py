@@ -13,7 +13,8 @@ from .._files.atomic import check_destination
 from .._files.models import load
 from .._files.text import as_labels
 from .._tables.layout import ReadOptions
-from .._tables.table import Table, read_table
+from .._tables.reading import read_table
+from .._tables.table import Table
 from . import say
 
 TABLE_OPTIONS = ("sep", "decimal", "skip_rows", "header", "target", "drop", "keep", "text")

@@ -29,23 +29,24 @@ def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
     return truth, estimator.predict(X[rows])
 
 
-def _in_the_models_spelling(truth: NDArray, classes: NDArray) -> NDArray:
-    known = [
-        str(label).removesuffix(".0") if classes.dtype.kind == "f" else str(label)
-        for label in classes.tolist()
-    ]
-    distinct, places = np.unique(truth.astype(str), return_inverse=True)
-    matches = match_texts(distinct.tolist(), known)
+def _accuracy(truth: NDArray, predicted: NDArray, answers: NDArray) -> float:
+    """Labels are matched as text, since a file does not say whether 3 is a number."""
+    distinct, places = np.unique(truth, return_inverse=True)
+    labels, known = (
+        [str(label).removesuffix(".0") for label in values.tolist()]
+        for values in (distinct, answers)
+    )
+    matches = match_texts(labels, known)
     if (matches < 0).all():
         raise ValueError(
-            f"None of the labels, such as {str(distinct[0])!r}, is one of the model's classes."
+            f"None of the labels, such as {labels[0]!r}, is one of the model's classes."
         )
     if (matches < 0).any():
         say(
             f"The model does not know the labels {distinct[matches < 0][:10].tolist()}; they count "
             "as errors."
         )
-    return np.where(matches < 0, distinct, classes.astype(str)[matches])[places]
+    return float(np.mean((matches >= 0)[places] & (answers[matches][places] == predicted)))
 
 
 def run(options: Namespace) -> None:
@@ -64,15 +65,12 @@ def run(options: Namespace) -> None:
         truth, predicted = curves.targets, model.predict(curves.cases, curves.times)
     else:
         truth, predicted = _on_table(model, options)
-    if has_classes := hasattr(model, "classes_"):
-        answers = (
-            np.append(model.classes_.astype(str), "unknown")
-            if kind == "speakers"
-            else model.classes_
-        )
-        truth = _in_the_models_spelling(truth, answers)
+    if kind == "speakers":
+        answers = np.append(model.classes_.astype(str), "unknown")
+        found = {"accuracy": _accuracy(truth, predicted.astype(str), answers)}
+    elif hasattr(model, "classes_"):
+        found = {"accuracy": _accuracy(truth, predicted, model.classes_)}
+    else:
+        found = common.scores(truth, predicted, has_classes=False)
     noun = {"table": "rows", "curves": "curves", "speakers": "recordings"}[kind]
-    print(
-        f"{common.format_scores(common.scores(truth, predicted, has_classes))} on {len(truth):,} "
-        f"{noun}"
-    )
+    print(f"{common.format_scores(found)} on {len(truth):,} {noun}")

@@ -16,6 +16,8 @@ from .base import NetworkEstimator
 from .classifier import QNNClassifier
 from .regressor import QNNRegressor
 
+_FAINTEST_COEFFICIENT = 1e-3
+
 
 class _Sampled(NamedTuple):
     """Carries `times` through the methods that know only `X`."""
@@ -75,9 +77,12 @@ class _ProcessNetwork(NetworkEstimator):
         return self.expansion_.n_channels_ * self.expansion_.n_basis_
 
     def _input_scaling(self, samples: Samples) -> Scaling:
-        return Scaling.measure(
-            samples.X, samples.weights, self.scaling, self.expansion_.n_channels_
-        )
+        n_channels = self.expansion_.n_channels_
+        scaling = Scaling.measure(samples.X, samples.weights, self.scaling, n_channels)
+        # A coefficient that barely varies holds only rounding and the grid's error of integration.
+        largest = (scaling.scale * scaling.varies).reshape(n_channels, -1).max(axis=1)
+        floor = _FAINTEST_COEFFICIENT * largest.repeat(self.expansion_.n_basis_)
+        return scaling._replace(scale=np.maximum(scaling.scale, floor))
 
     def weight_functions(self, times: ArrayLike | None = None) -> NDArray[np.float64]:
         """The learned w_ij(t), (hidden units, channels, time), on the training grid or at `times`.

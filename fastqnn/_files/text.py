@@ -18,7 +18,7 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> tuple[str
     if os.path.getsize(path) > MAX_TEXT_BYTES:
         raise ValueError(f"{path} is larger than the limit of 1 GiB for text. Use Parquet.")
     data = Path(path).read_bytes()
-    if not data.strip():
+    if not data or data.isspace():
         raise ValueError(f"{path} is empty.")
     tried = [encoding] if encoding else ["utf-8", "windows-1252"]
     decoded = require("bs4", "files").UnicodeDammit(
@@ -31,7 +31,9 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> tuple[str
         )
     if encoding and found != encoding.lower():
         raise ValueError(f"{path} cannot be read with --encoding {encoding}.")
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), found
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removeprefix("\ufeff"), found
 
 
 def as_labels(texts: list[str]) -> NDArray:

@@ -32,7 +32,9 @@ class Voiceprints(NamedTuple):
         # A little of the frames' own scatter keeps a few stretches from giving a singular matrix.
         scatter = drifts.T @ drifts / len(drifts) + 0.05 * residuals.T @ residuals / len(residuals)
         scatter += np.diag(0.02 * scatter.diagonal() + 1e-6)
-        return cls(centres, np.linalg.inv(np.linalg.cholesky(scatter)).T, np.array([0.0, 1.0]))
+        return cls(
+            centres, np.linalg.inv(np.linalg.cholesky(scatter)).T.copy(), np.array([0.0, 1.0])
+        )
 
     def score(
         self, features: NDArray, seconds: float, speaker: int, mean_log_chance: float

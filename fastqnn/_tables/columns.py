@@ -147,14 +147,16 @@ def encode(table: Table, columns: list[Column], notify: Notify) -> NDArray[np.fl
     names = [table.require(column["name"]) for column in columns]
     if len(set(names)) < len(names):
         raise ValueError(f"{table.source} lacks one of the columns {[c['name'] for c in columns]}.")
-    blocks, n_filled = [], 0
+    inputs, at, n_filled = np.empty((width_of(columns), table.n_rows)), 0, 0
     for name, column in zip(names, columns, strict=True):
+        block = inputs[at : at + width_of([column])]
+        at += len(block)
         if "categories" in column:
-            blocks.append(_one_hot(table, name, column["categories"], notify).T)
+            block[:] = _one_hot(table, name, column["categories"], notify).T
         else:
-            gaps = np.isnan(values := table.numbers(name))
-            n_filled += int(gaps.sum())
-            blocks.append(np.where(gaps, column["fill"], values)[None])
+            block[:] = table.numbers(name)
+            block[gaps := np.isnan(block)] = column["fill"]
+            n_filled += int(np.count_nonzero(gaps))
     if n_filled:
         notify(f"Filled {n_filled:,} missing numbers with their columns' training medians.")
-    return np.concatenate(blocks).T
+    return inputs.T

@@ -1,5 +1,7 @@
 """Stratified folds that keep each group, and each set of identical rows, on one side."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -38,14 +40,21 @@ def _strata(samples: Samples, rows: NDArray, group_of: NDArray) -> tuple[NDArray
     return rarest, rarest // n_classes > 1
 
 
+class Folds(NamedTuple):
+    rows: list[NDArray]
+    never_held_out: NDArray
+    #: How many independent observations the rows amount to.
+    n_groups: int
+
+
 def assign_folds(
     samples: Samples,
     inputs: Scaling,
     groups: NDArray | None,
     n_folds: int,
     rng: np.random.Generator,
-) -> tuple[list[NDArray], NDArray]:
-    """The rows of up to `n_folds` folds, and the rows that are never held out."""
+) -> Folds:
+    """Up to `n_folds` folds."""
     rows = samples.counted_rows()
     if groups is None:
         keys = _identical_rows(samples.X, inputs)[rows]
@@ -63,7 +72,7 @@ def assign_folds(
         dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
         fold_of_group[dealt] = np.arange(len(dealt)) % n_folds
     fold_of = fold_of_group[group_of]
-    return [rows[fold_of == fold] for fold in range(n_folds)], rows[fold_of < 0]
+    return Folds([rows[fold_of == fold] for fold in range(n_folds)], rows[fold_of < 0], len(strata))
 
 
 def thin(samples: Samples, rows: NDArray, share: float, rng: np.random.Generator) -> NDArray:

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .crew import Crew
-from .folds import assign_folds, thin
+from .folds import Folds, assign_folds, thin
 from .member import SHARPENINGS, Member, sharpened, take_turn
 from .plan import Fitted, Plan
 from .run import History, average_histories, chain_histories
-from .samples import Rows
-from .schedule import WALKED_ROWS, has_turned, last_steps, make_schedule, tolerated
+from .samples import Rows, Scaling
+from .schedule import WALKED_ROWS, has_turned, last_steps, make_schedule, tolerated, trust
 from .watch import Progress, Watch
 
 _MIN_FOLDS = 5
@@ -33,15 +33,9 @@ class Stage(NamedTuple):
     sharpening: float
 
 
-def _split_rows(plan: Plan, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:
-    """Each member's training and held-out rows; none if nothing can be held out."""
-    problem, samples = plan.problem, plan.samples
-    if plan.validation is not None:
-        return [(problem.pack(samples)[0], problem.pack(plan.validation)[0])] * plan.n_members
-    n_folds = max(plan.n_members, _MIN_FOLDS)
-    folds, kept = assign_folds(samples, problem.inputs, plan.groups, n_folds, rng)
-    if not folds:
-        return []
+def _split_rows(plan: Plan, assigned: Folds, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:
+    """Each member's training and held-out rows."""
+    problem, samples, (folds, kept, _) = plan.problem, plan.samples, assigned
     always = [kept] if len(kept) else []
     if (share := WALKED_ROWS / np.count_nonzero(samples.weights)) < 1:
         folds, always = ([thin(samples, rows, share, rng) for rows in p] for p in (folds, always))
@@ -60,6 +54,8 @@ class _Walk:
     def __init__(self, plan: Plan, crew: Crew, watch: Watch) -> None:
         self.plan, self.crew, self.watch = plan, crew, watch
         self.histories: list[History] = []
+        self.losses: list[float] = []
+        self.has_baseline = False
         self.n_iter = 0
         self.stop_reason = "path_end"
 
@@ -99,12 +95,13 @@ class _Walk:
 
     def descend(self, members: list[Member]) -> Stage:
         """The stage to keep."""
-        schedule, losses = make_schedule(self.plan), []
+        schedule, losses = make_schedule(self.plan), self.losses
         self.watch.begin(sum(entry.steps for entry in schedule) + schedule[-1].steps)
         for alpha, steps, is_probe in schedule:
             stage = self.advance(Stage(alpha, steps, members, np.nan, 1.0))
             members = members if is_probe else stage.members
             losses.append(stage.loss)
+            self.has_baseline |= is_probe
             if not stage.loss > tolerated(losses):
                 best = stage
             if self.stop_reason == "path_end" and not is_probe and has_turned(losses):
@@ -122,16 +119,36 @@ class _Walk:
         return self.advance(best._replace(members=members, steps=steps))
 
 
+def _shrink_to_mean(plan: Plan, members: list[NDArray], factor: float) -> None:
+    problem, (_, targets, weights) = plan.problem, plan.samples
+    mean = Scaling.measure(targets, weights, "standard").offset
+    for parameters in members:
+        output = problem.architecture.split(parameters)[0]
+        output *= factor
+        output[:, -1] += (1 - factor) * (mean - problem.outputs.offset) / problem.outputs.scale
+        problem.silence_unused(parameters)
+
+
 def walk_path(plan: Plan, rng: np.random.Generator, watch: Watch) -> Fitted | None:
     """None if the rows cannot be split."""
+    problem, samples = plan.problem, plan.samples
+    if plan.validation is not None:
+        splits = [(problem.pack(samples)[0], problem.pack(plan.validation)[0])] * plan.n_members
+        n_scored = len(plan.validation.X)
+    else:
+        n_folds = max(plan.n_members, _MIN_FOLDS)
+        folds = assign_folds(samples, problem.inputs, plan.groups, n_folds, rng)
+        if not folds.rows:
+            return None
+        splits, n_scored = _split_rows(plan, folds, rng), folds.n_groups
     members = [
         Member(training, held_out, plan.first_parameters(rng), int(rng.integers(2**63)))
-        for training, held_out in _split_rows(plan, rng)
+        for training, held_out in splits
     ]
-    if not members:
-        return None
     with Crew(len(members), plan.n_threads, plan.n_jobs) as crew:
         walk = _Walk(plan, crew, watch)
         best = walk.finish(walk.descend(members))
-    history = chain_histories(walk.histories)
-    return Fitted(walk.calibrated(best), history, walk.stop_reason, best.alpha)
+    trained = walk.calibrated(best)
+    if not samples.has_classes and walk.has_baseline:
+        _shrink_to_mean(plan, trained, trust(walk.losses, n_scored))
+    return Fitted(trained, chain_histories(walk.histories), walk.stop_reason, best.alpha)

@@ -93,6 +93,7 @@ class Problem(NamedTuple):
         """Zero the weights that no sample can train, so that they cannot disturb predictions."""
         output, hidden, _ = self.architecture.split(parameters)
         hidden[:, :-1] *= self.inputs.varies
+        hidden *= self.outputs.varies.any()
         output *= self.outputs.varies[:, None]
         output[:, -1] *= self.architecture.output_bias
         return parameters

@@ -9,6 +9,7 @@ from .plan import Plan
 #: The walk uses about this many rows at most; only the last turn needs them all.
 WALKED_ROWS = 25_000
 _PROBE_STEPS = 3
+_LUCKY_GAIN = 10.0
 
 
 class Entry(NamedTuple):
@@ -61,3 +62,13 @@ def has_turned(losses: list[float]) -> bool:
     # A flat stretch is no turn: interactions appear only once the penalty is weak enough.
     limit = tolerated(losses)
     return losses[-1] > 1.25 * limit or min(losses[-2:]) > 1.01 * limit
+
+
+def trust(losses: list[float], n_scored: int) -> float:
+    """How much of a regressor's departure from the mean to keep.
+
+    The best of many stages beats the mean a little by luck alone. As in James and Stein's
+    estimator, the factor is near 1 only where the gain is far beyond such luck.
+    """
+    gain = n_scored * (losses[0] / min(losses) - 1) if min(losses) > 0 else np.inf
+    return float(max(0.3, 1 - (_LUCKY_GAIN / max(gain, _LUCKY_GAIN)) ** 2))

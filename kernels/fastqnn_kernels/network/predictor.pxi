@@ -129,19 +129,25 @@ cdef class Predictor:
         self, cython.floating* out, const Request* request, index count, const real* outputs,
         index stride, const double* reciprocals,
     ) noexcept nogil:
-        cdef index i, k, M = self.layers.shape.outputs
-        cdef cython.floating column[GATHERED_ROWS]
+        cdef index i, k, n, first = 0, M = self.layers.shape.outputs
+        cdef char memory[GATHERED_VALUES * 8 + LINE_BYTES]
+        cdef cython.floating* room = out if count == 1 else <cython.floating*>align(memory)
+        cdef cython.floating* column
         cdef double scale, offset
-        for i in range(M):
-            scale, offset = self.output_scales[i], self.output_offsets[i]
-            if request.readout == OUTPUTS:
-                for k in range(count):
-                    column[k] = <cython.floating>(outputs[i * stride + k] * scale + offset)
-            else:
-                for k in range(count):
-                    column[k] = <cython.floating>(outputs[i * stride + k] * reciprocals[k])
-            for k in range(count):
-                out[k * M + i] = column[k]
+        while first < M:
+            n = M if count == 1 else columns_at_once(M - first)
+            for i in range(first, first + n):
+                column = room + (i - first) * count
+                scale, offset = self.output_scales[i], self.output_offsets[i]
+                if request.readout == OUTPUTS:
+                    for k in range(count):
+                        column[k] = <cython.floating>(outputs[i * stride + k] * scale + offset)
+                else:
+                    for k in range(count):
+                        column[k] = <cython.floating>(outputs[i * stride + k] * reciprocals[k])
+            if count > 1:
+                scatter_columns(n, room, out + first, M, count)
+            first += n
 
     cdef bint predict_one(self, const Request* request, index row) noexcept nogil:
         cdef Shape* s = &self.layers.shape

@@ -11,9 +11,6 @@ cdef struct Scaling:
     const double* offsets
     const double* reciprocals
 
-cdef enum:
-    GATHERED_ROWS = 128
-
 
 cdef inline bint is_readable(cnp.ndarray array) noexcept:
     return (
@@ -50,22 +47,21 @@ cdef inline bint scale_columns(
     cython.floating* kind, real* out, index stride, const Samples* samples, const char* first,
     const index* order, index count, const Scaling* scaling,
 ) noexcept nogil:
-    # Four columns at a time, so that each visit to a sample's cache line takes more from it.
-    cdef cython.floating gathered[4 * GATHERED_ROWS]
-    cdef index a, c, k, n, block, step = samples.column_step
-    cdef const char* source
+    cdef char memory[GATHERED_VALUES * 8 + LINE_BYTES]
+    cdef const cython.floating* gathered
+    cdef index c, n, a = 0, size = sizeof(cython.floating)
     cdef bint finite = True
-    for block in range((samples.columns + 3) // 4):
-        a = 4 * block
-        n = min(4, samples.columns - a)
-        for k in range(count):
-            source = first + (order[k] if order != NULL else k) * samples.row_step + a * step
-            for c in range(4):
-                if c < n:
-                    gathered[c * GATHERED_ROWS + k] = (<cython.floating*>(source + c * step))[0]
+    while a < samples.columns:
+        n = columns_at_once(samples.columns - a) if samples.column_step == size else 1
+        if order == NULL and samples.row_step == size and n == 1:
+            gathered = <cython.floating*>(first + a * samples.column_step)
+        else:
+            gathered = gather_columns(n, <cython.floating*>align(memory),
+                                      first + a * samples.column_step, samples.row_step, order, count)
         for c in range(n):
-            finite &= scale_values(out + (a + c) * stride, &gathered[c * GATHERED_ROWS], count,
+            finite &= scale_values(out + (a + c) * stride, gathered + c * count, count,
                                    scaling.offsets + a + c, scaling.reciprocals + a + c, 0)
+        a += n
     return finite
 
 

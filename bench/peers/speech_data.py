@@ -31,3 +31,10 @@ def as_recordings(signals: dict, seconds: float | None = None) -> tuple[list, ND
                 clips.append((signal[start : start + size], audio.RATE))
                 names.append(name)
     return clips, np.array(names)
+
+
+def paper_frames(folder: Path) -> tuple[NDArray, NDArray]:
+    """250 frames of the paper's features from each of 10 speakers."""
+    enrolment = list(split_speakers(folder)[0].values())[:10]
+    frames = [np.vstack([audio.frame_features((s, audio.RATE)) for s in own]) for own in enrolment]
+    return np.vstack([own[:250] for own in frames], dtype=np.float64), np.arange(10).repeat(250)

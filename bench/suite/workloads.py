@@ -50,3 +50,27 @@ def plain_model(shape: Shape, dtype: str, linear_solver: str = "cholesky", **ove
         dtype=dtype,
         random_state=0,
     ).set_params(**overrides)
+
+
+def make_curves(n_cases: int, length: int, ragged: bool = False) -> tuple[list | NDArray, NDArray]:
+    """Three-channel random walks, whose class is the sign of one weighted integral."""
+    rng = np.random.default_rng(0)
+    curves = rng.normal(size=(n_cases, 3, length)).cumsum(axis=2)
+    classes = (curves[:, 0] @ np.cos(np.linspace(0, 6, length)) > 0).astype(int)
+    if ragged:
+        return [curve[:, : rng.integers(length // 2, length)] for curve in curves], classes
+    return curves, classes
+
+
+def make_voice(pitch: float, seconds: float, seed: int = 0) -> tuple[NDArray, int]:
+    """A buzz with a wandering pitch, at 16 kHz."""
+    t = np.arange(int(16_000 * seconds)) / 16_000
+    phase = np.cumsum(pitch * (1 + 0.1 * np.sin(3 * t + seed))) / 16_000
+    return 0.3 * (phase % 1 - 0.5) + 0.003 * np.random.default_rng(seed).normal(size=len(t)), 16_000
+
+
+def rosenbrock(x: NDArray) -> float:
+    total = 0.0
+    for i in range(len(x) - 1):
+        total += 100 * (x[i + 1] - x[i] ** 2) ** 2 + (1 - x[i]) ** 2
+    return total

@@ -1,0 +1,51 @@
+"""Times fastqnn beside its peers in one run, and prints Markdown tables with the ratios."""
+
+import argparse
+import inspect
+import platform
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from sklearn.exceptions import ConvergenceWarning
+
+from fastqnn import core
+
+from .timing import CORES
+
+COMPARISONS = {
+    "iteration": "iteration",
+    "gram": "iteration",
+    "odd_shapes": "iteration",
+    "convergence": "convergence",
+    "scale": "scale",
+    "sweep": "scale",
+    "one_row": "prediction",
+    "batches": "prediction",
+    "start_up": "commands",
+    "files": "commands",
+    "generation": "search",
+    "optimisers": "search",
+    "accuracy": "accuracy",
+    "curves": "curves",
+    "speech": "speech",
+}
+
+parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
+parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(COMPARISONS)}")
+parser.add_argument("--data", type=Path, help="the folder with tables/, curves/ and speech/")
+options = parser.parse_args()
+if unknown := set(options.names) - set(COMPARISONS):
+    parser.error(f"unknown comparisons: {sorted(unknown)}")
+warnings.simplefilter("ignore", ConvergenceWarning)
+libraries = ", ".join(f"{name} {version(name)}" for name in ("numpy", "scipy", "scikit-learn"))
+print(f"{CORES} core(s), {core.instruction_set()}, Python {platform.python_version()}, {libraries}")
+for name in options.names or COMPARISONS:
+    compare = getattr(import_module(f".{COMPARISONS[name]}", __package__), name)
+    if not inspect.signature(compare).parameters:
+        compare()
+    elif options.data:
+        compare(options.data)
+    else:
+        print(f"\nSkipped {name}: it needs --data.")
