@@ -14,6 +14,7 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("kernels/fastqnn_kernels")
 SOURCES = PACKAGE / "network"
 CHECKED = os.environ.get("FASTQNN_CHECKED_BUILD") == "1"
+BUILD = Path("build/checked" if CHECKED else "build")
 
 # Name: (C type, unsigned integer of its size, bytes).
 PRECISIONS = {
@@ -38,7 +39,7 @@ UNIX_FLAGS = [
     "-ffp-contract=fast",
     "-Wno-unused-function",
 ]
-SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g", "-O1"] if CHECKED else []
+SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g1", "-O1"] if CHECKED else []
 
 
 def targets_x86() -> bool:
@@ -71,7 +72,7 @@ def network_variant(level: str, precision: str) -> Extension:
         block_vectors=block_vectors,
     )
     name = f"network_{precision}_{level}"
-    source = Path("build/checked" if CHECKED else "build/variants") / f"{name}.pyx"
+    source = BUILD / "variants" / f"{name}.pyx"
     source.parent.mkdir(parents=True, exist_ok=True)
     if not source.exists() or source.read_text() != text:
         source.write_text(text)
@@ -97,7 +98,7 @@ setup(
         [network_variant(level, precision) for level in levels for precision in PRECISIONS]
         + [extension(source.stem, source) for source in sorted(PACKAGE.glob("*.pyx"))],
         include_path=[str(SOURCES)],
-        build_dir="build/checked" if CHECKED else "build/variants",
+        build_dir=str(BUILD / "c"),
         compiler_directives={
             "language_level": 3,
             "boundscheck": CHECKED,
@@ -109,5 +110,5 @@ setup(
         },
     ),
     cmdclass={"build_ext": BuildKernels},
-    options={"build": {"build_base": "build/checked"}} if CHECKED else {},
+    options={"build": {"build_base": str(BUILD)}},
 )

@@ -91,6 +91,13 @@ def test_regression_and_export(command, frame):
     assert command("predict", "two", "data.csv")[1].startswith("prediction_size,prediction_a\n")
 
 
+def test_copies_of_a_row_do_not_flatter_the_held_out_score(command):
+    noise = np.random.default_rng(0).normal(size=(40, 4)).repeat(4, axis=0)
+    pd.DataFrame(noise, columns=list("abcd")).to_csv("copies.csv", index=False)
+    output = command("fit", "copies.csv", "-o", "model", "--alpha", 1e-3, "--quiet")[1]
+    assert "R2 -" in output
+
+
 def test_a_model_fitted_in_python(command, frame):
     named = QNNRegressor(4).fit(frame[["b", "a"]], frame["size"])
     named.save("named")

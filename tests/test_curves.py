@@ -112,7 +112,12 @@ def test_weight_functions_give_the_units_sums(basis):
     model = ProcessRegressor(3, basis=basis, n_basis=6, alpha=0.1, max_iter=5).fit(curves, classes)
     network = model.network_
     sums = model.expansion_.transform(curves) / network.input_scale @ network.hidden_weights.T
-    integrals = np.einsum("jit,kit->kj", model.weight_functions(), curves) / 512
+    integrals = (
+        np.einsum(
+            "jit,kit->kj", model.weight_functions(middles(8192)), np.repeat(curves, 16, axis=2)
+        )
+        / 8192
+    )
     np.testing.assert_allclose(integrals, sums, atol=1e-3 * np.abs(sums).max())
 
 

@@ -139,3 +139,18 @@ fastqnn.QNNClassifier().fit(np.arange(40.0).reshape(20, 2), np.arange(20) > 9).p
 print([name for name in ("numba", "matplotlib", "soundfile", "onnx") if name in sys.modules])
 """
     assert run_python(code).strip() == "[]"
+
+
+def test_a_search_works_where_numba_cannot_write_its_cache():
+    # Permissions do not bind root, so every attempt to write is made to fail instead.
+    code = """
+from numba.core import caching
+def refuse(self):
+    raise PermissionError
+locator = getattr(caching, "_CacheLocator", None) or caching.CacheLocator
+locator.ensure_cache_path = refuse
+from fastqnn import minimize
+from fastqnn_kernels.search import binary
+print(minimize(sum, [(0, 1)], method="qga", max_evaluations=60).nfev, binary.ask.stats.cache_path)
+"""
+    assert run_python(code).split() == ["60", "None"]

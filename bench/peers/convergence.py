@@ -10,17 +10,15 @@ from sklearn.preprocessing import scale
 
 from fastqnn import QNNRegressor
 
-from ..suite.workloads import PAPER, make_data, make_network, plain_model
+from ..suite.workloads import PAPER, make_network, plain_model
 from .real_data import read_table
 from .speech_data import paper_frames
 from .timing import duration, heading, race, ratio, row
 from .torch_lm import TorchLM
 
-_SEEDS = range(5)
-
 
 def _time_to_target(model, X, y) -> float:
-    (taken,) = race(partial(model.fit, X, y), rounds=1)
+    (taken,) = race(partial(model.fit, X, y), rounds=1, budget=0.05)
     return taken if model.stop_reason_ == "target_error" else np.inf
 
 
@@ -46,7 +44,7 @@ def _against_torch(label: str, X, y) -> None:
 
 def _against_lbfgs(name: str, X, y) -> None:
     times = []
-    for seed in _SEEDS:
+    for seed in range(15 if len(X) < 5000 else 5):
         peer = MLPRegressor(
             hidden_layer_sizes=(20,),
             activation="tanh",
@@ -85,6 +83,5 @@ def convergence(data: Path) -> None:
     heading("Time to a peer's training error", "problem", "peer", "its time", "fastqnn", "ratio")
     X, y = paper_frames(data / "speech")
     _against_torch("speech at the paper's size", scale(X), y)
-    _against_torch("generated at the paper's size", *make_data(PAPER))
     for name in ("airfoil", "energy", "kin8nm"):
         _against_lbfgs(name, *map(scale, read_table(data, name)))

@@ -13,10 +13,10 @@ from ..suite.workloads import make_data, plain_model
 from .timing import duration, heading, in_new_process, race, ratio, row
 
 _LARGE_FIT = """
-import json, resource, sys, time, numpy as np, fastqnn
+import json, sys, time, numpy as np, fastqnn
 K, d, M, options = json.loads(sys.argv[1])
 estimator = fastqnn.QNNRegressor if M == 1 else fastqnn.QNNClassifier
-peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024e-6
 estimator(2, max_iter=1).fit(np.eye(4), [0, 1, 0, 1])
 empty, rng = peak(), np.random.default_rng(0)
 X = rng.standard_normal((K, d))

@@ -15,6 +15,8 @@ from .._files.text import read_text
 from .._tables import columns as table_columns
 from .._tables.model import TableModel
 from .._tables.table import Table
+from .._training.folds import group_copies
+from .._training.samples import Scaling
 from . import common, say
 
 _MOST_NUMBERED_CLASSES = 30
@@ -39,6 +41,8 @@ class Job(NamedTuple):
     train: Callable[[NDArray], Any]
     predict: Callable[[Any, NDArray], NDArray]
     noun: str
+    #: Group numbers that keep copies of a row on one side of the split.
+    copies: NDArray | None = None
 
 
 def _settings(options: Namespace) -> dict[str, Any]:
@@ -102,20 +106,28 @@ def _table_job(options: Namespace) -> Job:
     others = [name for name in table.columns if name not in names and name not in drop]
     inputs = table_columns.choose_inputs(table, others, text, keep | text, say)
 
+    all_columns = table_columns.learn_columns(table, inputs, rows)
+    all_inputs = table_columns.encode(table, all_columns, say)
+
     def train(chosen: NDArray) -> TableModel:
-        columns = table_columns.learn_columns(table, inputs, rows[chosen])
-        X = table_columns.encode(table, columns, say if len(chosen) == len(rows) else _unsaid)
+        columns, X = all_columns, all_inputs
+        if len(chosen) < len(rows):
+            columns = table_columns.learn_columns(table, inputs, rows[chosen])
+            X = table_columns.encode(table, columns, _unsaid)
         estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
         return TableModel._of(columns, names, estimator.fit(X[rows[chosen]], targets[chosen]))
 
     def predict(model: TableModel, chosen: NDArray) -> NDArray:
         return model.estimator_.predict(model.transform(table, _unsaid)[rows[chosen]])
 
-    return Job(targets, has_classes, train, predict, "rows")
+    scaling = Scaling.measure(all_inputs, np.ones(table.n_rows), "standard")
+    return Job(
+        targets, has_classes, train, predict, "rows", group_copies(all_inputs, scaling, rows)
+    )
 
 
 def _unsaid(_: str) -> None:
-    """The notices about the held-out rows would only repeat those of the final fit."""
+    """The notices about the held-out rows would only repeat those about the whole table."""
 
 
 def _curves_job(options: Namespace) -> Job:
@@ -200,12 +212,16 @@ def _holds_curves(options: Namespace) -> bool:
 
 def _held_out(job: Job, share: float, seed: int) -> NDArray[np.bool_]:
     """A share of each class, which always keeps one member to train on."""
-    rng, held = np.random.default_rng(seed), np.zeros(len(job.targets), bool)
-    strata = np.unique(job.targets, return_inverse=True)[1] if job.has_classes else held
+    group_of = np.arange(len(job.targets)) if job.copies is None else job.copies
+    firsts = np.unique(group_of, return_index=True)[1]
+    rng, held = np.random.default_rng(seed), np.zeros(len(firsts), bool)
+    strata = (
+        np.unique(job.targets[firsts], return_inverse=True)[1] if job.has_classes else held.copy()
+    )
     for stratum in np.unique(strata):
         members = rng.permutation(np.flatnonzero(strata == stratum))
         held[members[: min(len(members) - 1, max(share > 0, round(share * len(members))))]] = True
-    return held
+    return held[group_of]
 
 
 def run(options: Namespace) -> None:

@@ -33,8 +33,8 @@ class Start(NamedTuple):
     is_warm: bool = False
     #: What `Run.memory` gave at the end of the run that this one continues.
     memory: Any = None
-    #: A classifier tries its jump step once in this many iterations.
-    jump_interval: int = 1
+    #: One of many short runs on the automatic path, where speed counts for more than convergence.
+    is_brief: bool = False
     #: The range of the starting weights, if the user gave one.
     weight_range: tuple[float, float] | None = None
 

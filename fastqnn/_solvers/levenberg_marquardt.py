@@ -8,6 +8,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from .base import BELOW_ONE, NOT_NEGATIVE, POSITIVE, CompiledRun, Run, Solver, Start
 from .linear import LINEAR_SOLVERS, choose_linear_solver, create_step
 
+# On the automatic path, a classifier's jump step comes about once for each penalty.
+_BRIEF_JUMP_INTERVAL = 8
+
 
 class LevenbergMarquardt(Solver):
     """Damped Gauss-Newton steps that never raise the training error.
@@ -98,13 +101,15 @@ class LevenbergMarquardt(Solver):
         if moves_jumps and not has_classes:
             problem = problem.with_goal(learned_levels=n_levels - 1)
         method = choose_linear_solver(
-            self.linear_solver, problem, start.rows.n_samples, self.max_memory
+            self.linear_solver, problem, start.rows.n_samples, self.max_memory, start.is_brief
         )
         objective = problem.objective(start.rows, start.n_threads)
-        damping, jump_rate = start.memory or self._first_rates(objective.total_weight)
+        damping, jump_rate = start.memory or self._first_rates(start, objective.total_weight)
         kernels = problem.kernels
         jumps = (
-            kernels.JumpSearch(objective, self, jump_rate, start.jump_interval)
+            kernels.JumpSearch(
+                objective, self, jump_rate, _BRIEF_JUMP_INTERVAL if start.is_brief else 1
+            )
             if moves_jumps and has_classes
             else None
         )
@@ -116,7 +121,9 @@ class LevenbergMarquardt(Solver):
             trainer, problem, memory=lambda: (trainer.damping, jumps.rate if jumps else jump_rate)
         )
 
-    def _first_rates(self, total_weight: float) -> tuple[float, float]:
-        damping = 1e-3 * total_weight if self.damping == "auto" else float(self.damping)
+    def _first_rates(self, start: Start, total_weight: float) -> tuple[float, float]:
+        # From random weights, long first steps saturate a regressor's units for good.
+        per_row = 1e-3 if start.is_warm or start.problem.goal.has_classes else 0.3
+        damping = per_row * total_weight if self.damping == "auto" else float(self.damping)
         jump_rate = 1 / total_weight if self.jump_rate == "auto" else float(self.jump_rate)
         return min(damping, self.max_damping), jump_rate

@@ -53,12 +53,14 @@ def exact_costs(problem: Problem, n_rows: int) -> dict[str, Cost]:
     }
 
 
-def _products_worth_an_exact_step(problem: Problem) -> int:
+def _products_worth_an_exact_step(problem: Problem, is_brief: bool) -> int:
     # Regression is fitted to many digits, where exact steps converge in far fewer iterations.
-    return 12 if problem.goal.has_classes else 60
+    return 12 if problem.goal.has_classes else 60 if is_brief else 200
 
 
-def choose_linear_solver(wanted: str, problem: Problem, n_rows: int, max_memory: float) -> str:
+def choose_linear_solver(
+    wanted: str, problem: Problem, n_rows: int, max_memory: float, is_brief: bool
+) -> str:
     if wanted == "cg":
         return wanted
     costs, max_order = exact_costs(problem, n_rows), problem.kernels.MAX_ORDER
@@ -69,7 +71,7 @@ def choose_linear_solver(wanted: str, problem: Problem, n_rows: int, max_memory:
             for name, cost in costs.items()
             if cost.memory <= min(max_memory, _AUTO_MEMORY)
         }
-        times["cg"] = _products_worth_an_exact_step(problem) * product
+        times["cg"] = _products_worth_an_exact_step(problem, is_brief) * product
         return min(times, key=times.__getitem__)
     _, memory, order = costs[wanted]
     if memory > max_memory or order > max_order:

@@ -36,7 +36,7 @@ def _split_cells(body: str, layout: Layout) -> list[Any]:
     def skip_if_blank(row: Any) -> str:
         return "error" if row.text.replace(sep, "").strip('"').strip() else "skip"
 
-    # One thread: a Python handler on PyArrow's threads can abort the interpreter at exit.
+    # One thread, because the handler runs Python and --jobs does not govern PyArrow's pool.
     return csv.read_csv(
         pa.py_buffer(body.encode()),
         csv.ReadOptions(

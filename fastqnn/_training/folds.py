@@ -10,7 +10,7 @@ from .samples import Samples, Scaling
 _BLOCK_VALUES = 1 << 18
 
 
-def _identical_rows(X: NDArray, inputs: Scaling) -> NDArray:
+def _fingerprints(X: NDArray, inputs: Scaling) -> NDArray:
     """A number for each row that, but for rare accidents, only its exact copies share."""
     direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2) / inputs.scale
     step = max(1, _BLOCK_VALUES // X.shape[1])
@@ -22,6 +22,13 @@ def _identical_rows(X: NDArray, inputs: Scaling) -> NDArray:
                 for start in range(0, len(X), step)
             ]
         )
+
+
+def group_copies(X: NDArray, inputs: Scaling, rows: NDArray) -> NDArray[np.intp]:
+    """A group number for each of `rows`, shared by exact copies."""
+    distinct, group_of = np.unique(_fingerprints(X, inputs)[rows], return_inverse=True)
+    # With few distinct rows, new data will repeat them too: copies are then no leak.
+    return group_of if 10 * len(distinct) >= len(rows) else np.arange(len(rows))
 
 
 def _strata(samples: Samples, rows: NDArray, group_of: NDArray) -> tuple[NDArray, NDArray]:
@@ -57,13 +64,9 @@ def assign_folds(
     """Up to `n_folds` folds."""
     rows = samples.counted_rows()
     if groups is None:
-        keys = _identical_rows(samples.X, inputs)[rows]
-        # With few distinct rows, new data will repeat them too: copies are then no leak.
-        if len(np.unique(keys)) * 10 < len(rows):
-            keys = rows
+        group_of = group_copies(samples.X, inputs, rows)
     else:
-        keys = groups[rows]
-    group_of = np.unique(keys, return_inverse=True)[1]
+        group_of = np.unique(groups[rows], return_inverse=True)[1]
     strata, may_hold_out = _strata(samples, rows, group_of)
     shuffled = rng.permutation(np.flatnonzero(may_hold_out))
     fold_of_group = np.full(len(strata), -1)

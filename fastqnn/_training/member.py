@@ -81,9 +81,7 @@ def take_turn(
         # Damping that suited a converged fit is too light for the next penalty's long steps.
         memory = (min(max(memory[0], 0.3 * problem.goal.alpha), 1e3), memory[1])
     stopping = plan.stopping._replace(min_progress=1e-3)
-    start = Start(
-        problem, rows, parameters, stopping, rng, n_threads, True, memory, jump_interval=8
-    )
+    start = Start(problem, rows, parameters, stopping, rng, n_threads, True, memory, is_brief=True)
     run = plan.solver._start(start)
     parameters, history, reason = drive(run, problem, steps, cancellation=cancellation)
     problem.architecture.split(parameters)[1][:] *= gains

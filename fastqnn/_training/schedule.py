@@ -45,7 +45,9 @@ def make_schedule(plan: Plan) -> list[Entry]:
 def last_steps(plan: Plan, at_best: int, n_done: int) -> int:
     if plan.max_iter is not None:
         return min(at_best, plan.max_iter - n_done)
-    return at_best if _share_walked(plan) > 0.5 else 3 * at_best
+    # Rows that the walk never saw are worth more steps, until the steps themselves grow dear.
+    share = _share_walked(plan)
+    return at_best if share > 0.8 else max(4, round(at_best * min(2, 6 * share)))
 
 
 def tolerated(losses: list[float]) -> float:
