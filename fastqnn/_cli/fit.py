@@ -3,6 +3,7 @@
 import os
 import re
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -68,8 +69,11 @@ def _settle_task(options: Namespace, inferred: bool, subject: str) -> bool:
     return has_classes
 
 
-def _check_class_count(targets: NDArray) -> None:
-    count = len(np.unique(targets))
+def _check_classes(targets: NDArray) -> None:
+    labels = np.unique(targets).astype(str).tolist()
+    count, spellings = len(labels), Counter(label.casefold() for label in labels)
+    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
+        say(f"These are taken as different classes, though only their case differs: {alike[:10]}.")
     if count > _MOST_CLASSES or (count > 20 and count > 0.8 * len(targets)):
         raise ValueError(
             f"The target has {count:,} different values in {len(targets):,} rows, which is too "
@@ -239,7 +243,7 @@ def run(options: Namespace) -> None:
         say(f"Reading {options.data} as curves; --format overrides this.")
     job = {"table": _table_job, "curves": _curves_job, "speakers": _speakers_job}[kind](options)
     if job.has_classes and kind != "speakers":
-        _check_class_count(job.targets)
+        _check_classes(job.targets)
     held = _held_out(job, options.holdout, options.seed)
     result = "No held-out score: " + (
         f"there are too few {job.noun}." if options.holdout else "--holdout is 0."

@@ -12,6 +12,7 @@ from .layout import Layout, ReadOptions, find_layout, records
 from .table import Notify, Table, arrow
 
 _MAX_PARQUET_CELLS = 500_000_000
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 def _explain_ragged(text: str, layout: Layout) -> None:
@@ -73,6 +74,16 @@ def _parse(text: str, layout: Layout) -> list[Any]:
     return columns if filled.all() else [cells.filter(filled) for cells in columns]
 
 
+def _refuse_rows_that_are_not_data(table: Table) -> None:
+    first, last = ({name: cells[n].as_py() for name, cells in table.columns.items()} for n in (0, table.n_rows - 1))
+    if not "".join(first.values()).strip("-"):
+        name = max(first, key=lambda name: len(first[name]))
+        raise ValueError(f"{table.describe(name, 0)} looks like a second header row. Remove it.")
+    for name, text in last.items():
+        if _TOTAL.fullmatch(text) and table.columns[name].index(text).as_py() == table.n_rows - 1:
+            raise ValueError(f"{table.describe(name, table.n_rows - 1)} looks like a row of totals. Remove it.")
+
+
 def _read_parquet(path: str | os.PathLike) -> Table:
     try:
         file = arrow(".parquet").ParquetFile(path)
@@ -117,4 +128,6 @@ def read_table(path: str | os.PathLike, options: ReadOptions, notify: Notify) ->
     kept = [(name, cells) for name, cells in named if name or any_of(differs(cells, "")).as_py()]
     # Without quotes, no cell between commas can hold a comma.
     decimal = options.decimal or ("." if layout.sep == "," and '"' not in text else None)
-    return Table(kept, str(path), place_of, decimal, layout.sep)
+    table = Table(kept, str(path), place_of, decimal, layout.sep)
+    _refuse_rows_that_are_not_data(table)
+    return table

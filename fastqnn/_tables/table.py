@@ -25,6 +25,15 @@ def loosely(name: str) -> str:
     return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
 
+def _squeezed(name: str) -> str:
+    return loosely(name).replace(" ", "")
+
+
+def _plain(text: str) -> str:
+    """Texts that look the same become the same."""
+    return "" if is_missing(text) else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
 class Table:
     """Columns of text or numbers, and the way back to the line that a cell came from."""
 
@@ -65,7 +74,7 @@ class Table:
         """The column of this name, or else the only one that differs in case or spacing."""
         if name in self.columns:
             return name
-        alike = [other for other in self.columns if loosely(other) == loosely(name)]
+        alike = [other for other in self.columns if _squeezed(other) == _squeezed(name)]
         return alike[0] if len(alike) == 1 else None
 
     def require(self, name: str) -> str:
@@ -116,10 +125,7 @@ class Table:
             .combine_chunks()
             .dictionary_encode()
         )
-        spelt = [
-            "" if is_missing(text) else unicodedata.normalize("NFC", text)
-            for text in coded.dictionary.to_pylist()
-        ]
+        spelt = list(map(_plain, coded.dictionary.to_pylist()))
         distinct = {text: place for place, text in enumerate(sorted(set(spelt)))}
         return list(distinct), np.array([distinct[text] for text in spelt])[
             coded.indices.to_numpy()
