@@ -63,6 +63,16 @@ def refuse_masked(*arrays: Any) -> None:
         raise ValueError("The input has masked values. Fill them in, or drop their rows.")
 
 
+def refuse_missing_labels(y: Any) -> None:
+    """Checked before conversion, which would turn a NaN among words into the word "nan"."""
+    if isinstance(y, list | tuple) or getattr(y, "dtype", None) == np.dtype(object):
+        for row, label in enumerate(y):
+            if label is None or (isinstance(label, float) and label != label):
+                raise ValueError(
+                    f"Input y contains NaN or None: the label of row {row} is missing."
+                )
+
+
 def check_table(model: Any, X: Any, y: Any, reset: bool, numeric: bool) -> tuple[NDArray, NDArray]:
     """The inputs and targets of a fit. `numeric` targets may have several columns."""
     if (

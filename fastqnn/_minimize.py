@@ -93,33 +93,27 @@ def _compiled_stepper(search: Any, fun: Any, args: tuple, budget: int, target: f
     return advance
 
 
-def _score(
-    fun: Callable, args: tuple, points: NDArray, vectorized: bool, deadline: float
-) -> NDArray:
+def _as_values(result: Any, count: int) -> NDArray:
+    values = np.asarray(result)
+    if values.size != count or values.dtype.kind not in "fiub":
+        raise ValueError(
+            f"fun must return one real number for each point. For {count} point(s) it gave "
+            f"{values.dtype} of shape {values.shape}."
+        )
+    return values.ravel()
+
+
+def _score(fun: Callable, args: tuple, points: NDArray, vectorized: bool, deadline: float) -> Any:
     """Values for `points` (candidates, variables); fewer, if time runs out among them."""
     if vectorized:
-        values = fun(points.T.copy(), *args)
-    elif deadline == np.inf:
-        values = [fun(point, *args) for point in points.copy()]
-    else:
-        values = []
-        for point in points.copy():
-            values.append(fun(point, *args))
-            if time.perf_counter() >= deadline:
-                break
-    count = len(points) if vectorized else len(values)
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        array = np.array([np.squeeze(value) for value in values], object)
-    if array.dtype == object and all(np.ndim(v) == 0 and v is not None for v in array.ravel()):
-        array = array.astype(np.float64)
-    if array.size != count or array.dtype.kind not in "fiub":
-        raise ValueError(
-            f"fun must return one real number for each point. For {count} points it gave "
-            f"{array.dtype} of shape {array.shape}."
-        )
-    return array.ravel()
+        return _as_values(fun(points.T.copy(), *args), len(points))
+    values = []
+    for point in points.copy():
+        value = fun(point, *args)
+        values.append(value if isinstance(value, float | Real) else _as_values(value, 1)[0])
+        if deadline < np.inf and time.perf_counter() >= deadline:
+            break
+    return values
 
 
 def _python_stepper(search: Any, score: Callable, budget: int, target: float) -> Stepper:

@@ -15,9 +15,9 @@ from fastqnn_kernels.settings import Goal
 
 from . import _checks as checks
 from ._network import Network
+from ._problem.problem import Problem
+from ._problem.samples import Samples, Scaling
 from ._threads import count_threads, single_threaded_blas
-from ._training.problem import Problem
-from ._training.samples import Samples, Scaling
 
 __all__ = [
     "bloch_rotate",

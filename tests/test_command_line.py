@@ -53,7 +53,7 @@ def test_classes_from_fit_to_predict(command, frame):
     for notice in (
         "classification of 'species'",
         "'id' (an identifier)",
-        "empty target; the first is on line 7",
+        "empty or NA; the first is on line 7",
         "Filled 1 ",
     ):
         assert notice in messages
@@ -96,6 +96,18 @@ def test_copies_of_a_row_do_not_flatter_the_held_out_score(command):
     pd.DataFrame(noise, columns=list("abcd")).to_csv("copies.csv", index=False)
     output = command("fit", "copies.csv", "-o", "model", "--alpha", 1e-3, "--quiet")[1]
     assert "R2 -" in output
+
+
+@pytest.mark.parametrize("labels", [["1", "1.0", "1.1"], ["NA", "EU", "AS"], ["01", "02", "3"]])
+def test_text_keeps_labels_as_they_are_spelt(command, labels):
+    pd.DataFrame({"x": [0.5, 1.5, 2.5] * 20, "y": labels * 20}).to_csv("all.csv", index=False)
+    pd.DataFrame({"x": [0.5], "y": labels[:1]}).to_csv("one.csv", index=False)
+    command("fit", "all.csv", "--text", "y", "-o", "model", *QUICK)
+    assert sorted(load("model").classes_) == sorted(labels)
+    assert [score_in(command("evaluate", "model", name)[1]) for name in ("all.csv", "one.csv")] == [
+        1,
+        1,
+    ]
 
 
 def test_a_model_fitted_in_python(command, frame):

@@ -171,6 +171,8 @@ def test_files_of_curves(tmp_path, text):
         ("@classLabel true a\n@data\n1,2:a\n1,2", "line 4: there is no ':'"),
         ("@classLabel true a\n@data\n1,2:b", "not among"),
         ("@classLabel true a\n1,2:a", "line 2"),
+        ("1\t2\t3\n\t4\t5\n", "line 2: expected a label"),
+        ("y,0,1\n1,2,3\n2,4,5\n", "looks like a header"),
         ("@relation x\n@data", "ARFF"),
     ],
 )

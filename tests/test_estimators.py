@@ -92,6 +92,8 @@ def test_warm_start_names_what_differs():
     with pytest.raises(ValueError, match=r"n_hidden=4.*n_hidden=5"):
         model.set_params(n_hidden=5).fit(X, y)
     assert model.network_ is network
+    with pytest.raises(ValueError, match="before the first fit"):
+        QNNClassifier(4).fit(X, y).set_params(warm_start=True).fit(X, y)
 
 
 def test_the_callback_sees_every_iteration_and_the_bar_goes_to_stderr(capsys):
@@ -138,6 +140,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
         ({"solver": "adam"}, "solver"),
         ({"solver": "penalty"}, "needs classes"),
         ({"solver": LevenbergMarquardt("qr")}, "linear_solver"),
+        ({"solver": "bqga", "tol": 0.1}, "target_error"),
         ({"warm_start": True, "n_members": 3}, "one member"),
     ],
 )
@@ -168,6 +171,9 @@ def test_bad_data_is_named():
         model.fit(X, y, -np.ones(20))
     with pytest.raises(ValueError, match="groups has 3 entries"):
         model.fit(X, y, groups=[1, 2, 3])
+    for gap in (np.nan, None):
+        with pytest.raises(ValueError, match="label of row 2 is missing"):
+            QNNClassifier().fit(X, ["a", "b", gap, "a"] * 5)
     with pytest.raises(ValueError, match="together"):
         model.fit(X, y, X_val=X)
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from fastqnn import core
-from fastqnn._training.problem import Problem
-from fastqnn._training.samples import Samples, Scaling
+from fastqnn._problem.problem import Problem
+from fastqnn._problem.samples import Samples, Scaling
 from fastqnn_kernels.dispatch import kernels_for
 from fastqnn_kernels.settings import Goal, Readout
 

@@ -78,6 +78,12 @@ def test_the_objectives_exception_reaches_the_caller(wrap):
         minimize(wrap(failing), BOX, rng=0)
 
 
+def test_an_objective_may_reuse_its_result():
+    buffer = np.zeros(1)
+    reusing = minimize(lambda x: np.sum(x**2, keepdims=True, out=buffer), BOX, rng=0)
+    assert reusing.fun == minimize(lambda x: np.sum(x**2), BOX, rng=0).fun
+
+
 def test_arguments_reach_a_compiled_objective():
     shifted = numba.njit(lambda x, centre: ((x - centre) ** 2).sum())
     for centre in (np.full(4, 0.5), np.full(4, 2.0)):

@@ -98,6 +98,7 @@ def test_parquet_and_chinese(read, tmp_path):
         (CLEAN.replace("mass", "width"), "two columns named 'width'"),
         (CLEAN.partition("\n")[2], "--no-header"),
         ("a;b\n1,234;x\n5,678;y\n", "line 2, column 'a'.*--decimal"),
+        ("a\tb\n1.234\t1,5\n2.345\t2,5\n", "line 2, column 'a'.*--decimal"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         ("a,b\n", "no rows"),
         (b"", "empty"),
@@ -119,6 +120,13 @@ def test_options_settle_what_is_ambiguous(read):
     assert read("1,2\n3,4\n", header=False).numbers("column2").tolist() == [2, 4]
     assert read(" a  b\n 1   2 \n", sep=" ").numbers("b") == 2
     assert_clean(read("x,y,z\n" + CLEAN, skip_rows=1))
+
+
+def test_narrow_tables_and_unusual_headers(read):
+    np.testing.assert_array_equal(read('a\n1\n""\n2\n').numbers("a"), [1, np.nan, 2])
+    assert read(",a\n0,0.5\n1,2\n").numbers("a").tolist() == [0.5, 2]
+    assert read("a\n1,5\n2,5\n", decimal=",").numbers("a").tolist() == [1.5, 2.5]
+    assert list(read("#name,y\nbo,yes\ncy,no\n").columns) == ["#name", "y"]
 
 
 def test_identifiers_and_dates_are_left_out(read):

@@ -86,7 +86,7 @@ def odd_shapes() -> None:
 
 
 def gram() -> None:
-    from fastqnn._training.samples import Samples
+    from fastqnn._problem.samples import Samples
 
     heading("Gram assembly", "rows, inputs, hidden, outputs", "precision", "GFLOP/s", "of GEMM")
     for shape in (PAPER, (8192, 8, 30, 1), (2311, 25, 37, 9)):

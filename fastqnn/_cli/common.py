@@ -11,7 +11,6 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 
 from .._files.atomic import check_destination
 from .._files.models import load
-from .._files.text import as_labels
 from .._tables.layout import ReadOptions
 from .._tables.reading import read_table
 from .._tables.table import Table
@@ -40,21 +39,23 @@ def open_table(options: Namespace) -> Table:
     return read_table(options.data, reading, say)
 
 
-def _class_labels(table: Table, name: str) -> tuple[NDArray, NDArray]:
+def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDArray]:
     """Whole numbers however they are written, unless a leading zero marks them as codes."""
-    (values, strays), (distinct, places) = table.try_numbers(name), table.texts(name)
+    (values, strays), (distinct, places) = table.try_numbers(name), table.texts(name, literal)
+    texts = np.array(distinct, object)[places]
+    if literal or strays.any() or any(re.match(r"0\d", text) for text in distinct):
+        return texts != "", texts[texts != ""].astype(str)
     known = np.isfinite(values)
     is_whole = (values[known] % 1 == 0).all() and (np.abs(values[known]) < 2**53).all()
-    if is_whole and not strays.any() and not any(re.match(r"0\d", text) for text in distinct):
-        return known, values[known].astype(np.int64)
-    texts = np.array(distinct, object)[places]
-    return texts != "", as_labels(texts[texts != ""].tolist())
+    return known, values[known].astype(np.int64) if is_whole else texts[known].astype(str)
 
 
-def read_targets(table: Table, names: list[str], has_classes: bool) -> tuple[NDArray, NDArray]:
-    """The rows that have a target, and their targets."""
+def read_targets(
+    table: Table, names: list[str], has_classes: bool, literal: bool
+) -> tuple[NDArray, NDArray]:
+    """The rows that have a target, and their targets. `literal` takes labels as they are spelt."""
     if has_classes:
-        known, targets = _class_labels(table, names[0])
+        known, targets = _class_labels(table, names[0], literal)
     else:
         values = np.column_stack([table.numbers(name) for name in names])
         known = np.isfinite(values).sum(axis=1) == len(names)
@@ -64,7 +65,8 @@ def read_targets(table: Table, names: list[str], has_classes: bool) -> tuple[NDA
     if not known.all():
         first = table.place_of(int(known.argmin()))
         say(
-            f"Left out {np.count_nonzero(~known):,} row(s) with an empty target; the first is on "
+            f"Left out {np.count_nonzero(~known):,} row(s) whose target is empty or NA; the first "
+            "is on "
             f"{first}."
         )
     return np.flatnonzero(known), targets

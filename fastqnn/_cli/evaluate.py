@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._files.text import is_number
 from .._tables.columns import match_texts
+from .._tables.numbers import is_missing
 from . import common, say
 
 
@@ -25,17 +27,21 @@ def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
     else:
         names = others[-n_targets:]
     estimator, X = common.table_inputs(model, table, spare=n_targets)
-    rows, truth = common.read_targets(table, names, hasattr(model, "classes_"))
+    # Labels that would be read as numbers or as missing were learned as they were spelt.
+    spelt = [label for label in getattr(model, "classes_", []) if isinstance(label, str)]
+    literal = any(map(is_missing, spelt)) or (bool(spelt) and all(map(is_number, spelt)))
+    rows, truth = common.read_targets(table, names, hasattr(model, "classes_"), literal)
     return truth, estimator.predict(X[rows])
+
+
+def _spelling(label: object) -> str:
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
 
 
 def _accuracy(truth: NDArray, predicted: NDArray, answers: NDArray) -> float:
     """Labels are matched as text, since a file does not say whether 3 is a number."""
     distinct, places = np.unique(truth, return_inverse=True)
-    labels, known = (
-        [str(label).removesuffix(".0") for label in values.tolist()]
-        for values in (distinct, answers)
-    )
+    labels, known = (list(map(_spelling, values.tolist())) for values in (distinct, answers))
     matches = match_texts(labels, known)
     if (matches < 0).all():
         raise ValueError(

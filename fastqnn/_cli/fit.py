@@ -1,7 +1,6 @@
 """`fastqnn fit`: score a model on held-out data, then train the one to keep on all of it."""
 
 import os
-import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
@@ -12,12 +11,12 @@ from numpy.typing import NDArray
 
 from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
-from .._files.text import read_text
+from .._files.text import is_number, read_text
+from .._problem.samples import Scaling
 from .._tables import columns as table_columns
 from .._tables.model import TableModel
 from .._tables.table import Table
 from .._training.folds import group_copies
-from .._training.samples import Scaling
 from . import common, say
 
 _MOST_NUMBERED_CLASSES = 30
@@ -106,7 +105,11 @@ def _table_job(options: Namespace) -> Job:
     has_classes = _settle_task(options, inferred, ", ".join(map(repr, names)))
     if has_classes and len(names) > 1:
         raise ValueError("Classification takes one --target.")
-    rows, targets = common.read_targets(table, names, has_classes)
+    if not has_classes and (clash := text & set(names)):
+        raise ValueError(
+            f"--text names {clash.pop()!r}, but the targets of regression are numbers."
+        )
+    rows, targets = common.read_targets(table, names, has_classes, names[0] in text)
     others = [name for name in table.columns if name not in names and name not in drop]
     inputs = table_columns.choose_inputs(table, others, text, keep | text, say)
 
@@ -144,12 +147,10 @@ def _curves_job(options: Namespace) -> Job:
         raise ValueError(
             f"{options.data} has no targets: neither @classLabel nor @targetLabel is true."
         )
-    is_number = all(
-        re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", text, re.I) for text in set(map(str, targets))
-    )
-    inferred = declared if declared is not None else targets.dtype.kind == "i" or not is_number
+    are_numbers = all(map(is_number, set(map(str, targets))))
+    inferred = declared if declared is not None else targets.dtype.kind == "i" or not are_numbers
     has_classes = _settle_task(options, inferred, "the curves")
-    if not (has_classes or is_number):
+    if not (has_classes or are_numbers):
         raise ValueError(
             f"Regression needs numbers, but {options.data} has labels such as {str(targets[0])!r}."
         )

@@ -12,15 +12,18 @@ from fastqnn_kernels.settings import Architecture, Goal, Stopping
 from .. import _checks as checks
 from .._files.saveable import Saveable
 from .._network import Network
+from .._problem.problem import Problem, middle_last
+from .._problem.samples import Samples, Scaling
 from .._solvers.base import Solver
+from .._solvers.genetic import GeneticSolver
 from .._solvers.levenberg_marquardt import LevenbergMarquardt
 from .._threads import count_threads, single_threaded_blas
 from .._training.plan import Fitted, Plan
-from .._training.problem import Problem, middle_last
-from .._training.samples import Samples, Scaling
 from .._training.train import train
 from .._training.watch import Watch
 from . import settings
+
+_DEFAULT_TOL = 1e-7
 
 
 class NetworkEstimator(Saveable, BaseEstimator):
@@ -82,6 +85,11 @@ class NetworkEstimator(Saveable, BaseEstimator):
         if (X_val is None) != (y_val is None):
             raise ValueError("X_val and y_val must be given together.")
         continuing = self.warm_start and hasattr(self, "network_")
+        if continuing and self.n_members_ > 1:
+            raise ValueError(
+                f"warm_start continues one member, but the last fit had {self.n_members_}. Set "
+                "warm_start before the first fit."
+            )
         with checks.all_or_nothing(self), single_threaded_blas():
             samples = self._samples(X, y, sample_weight, reset=not continuing)
             validation = None if X_val is None else self._samples(X_val, y_val, None, reset=False)
@@ -94,6 +102,10 @@ class NetworkEstimator(Saveable, BaseEstimator):
         self, samples: Samples, groups: Any, validation: Samples | None, continuing: bool
     ) -> None:
         solver = settings.resolve_solver(self.solver)
+        if isinstance(solver, GeneticSolver) and not solver.polish and self.tol > _DEFAULT_TOL:
+            raise ValueError(
+                "tol limits the gradient, which a search does not have. Use target_error."
+            )
         init = self.network_ if continuing else settings.resolve_init(self.init)
         alpha = self._fixed_alpha(solver, continuing)
         n_members = self._count_members(samples, alpha, isinstance(init, Network))

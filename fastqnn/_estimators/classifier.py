@@ -13,9 +13,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from fastqnn_kernels.settings import Readout
 
 from .. import _checks as checks
+from .._problem.samples import Samples
 from .._rejection import check_threshold, margins, pool
 from .._solvers.base import Solver
-from .._training.samples import Samples
 from .base import NetworkEstimator
 
 _BEST = int(Readout.BEST)
@@ -74,6 +74,7 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
         self._store(locals())
 
     def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
+        checks.refuse_missing_labels(y)
         X, y = self._training_arrays(X, y, reset)
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)

@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, check_X_y
 
 from .. import _checks as checks
 from .._curves.expansion import CURVE_CONSTRAINTS, BasisExpansion
+from .._problem.samples import Samples, Scaling
 from .._solvers.base import Solver
-from .._training.samples import Samples, Scaling
 from .base import NetworkEstimator
 from .classifier import QNNClassifier
 from .regressor import QNNRegressor

@@ -11,8 +11,8 @@ from sklearn.base import RegressorMixin
 from fastqnn_kernels.settings import Readout
 
 from .. import _checks as checks
+from .._problem.samples import Samples
 from .._solvers.base import Solver
-from .._training.samples import Samples
 from .base import NetworkEstimator
 
 _OUTPUTS = int(Readout.OUTPUTS)

@@ -14,11 +14,11 @@ from fastqnn_kernels.settings import Architecture
 
 from .._checks import check_settings
 from .._network import ACTIVATIONS, Network
+from .._problem.samples import Samples
 from .._solvers.base import NOT_NEGATIVE, POSITIVE, Solver
 from .._solvers.descent import GradientDescent, PenaltyDescent
 from .._solvers.genetic import BinaryQGA, BlochGA
 from .._solvers.levenberg_marquardt import LevenbergMarquardt
-from .._training.samples import Samples
 
 SOLVERS: dict[str, type[Solver]] = {
     "lm": LevenbergMarquardt,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .text import as_labels, read_text
+from .text import as_labels, is_number, read_text
 
 _GAP = re.compile(r"^\s*(\?|na|n/a|)\s*$", re.IGNORECASE)
 _POINT = re.compile(r"\(([^(),]*),([^(),]*)\)")
@@ -101,7 +101,9 @@ def _read_header(lines: list[tuple[int, str]], path: object) -> tuple[dict[str, 
 def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     """Read a `.ts` file, or text with one curve a line after its label."""
     text = read_text(path, encoding)[0]
-    numbered = ((number, line.strip()) for number, line in enumerate(text.split("\n"), 1))
+    numbered = (
+        (number, line.rstrip().lstrip(" ")) for number, line in enumerate(text.split("\n"), 1)
+    )
     lines = [(n, line) for n, line in numbered if line.strip(",; \t") and line[0] not in "#%"]
     is_ts = any(line.startswith("@") for _, line in lines)
     header, n_header_lines = _read_header(lines, path) if is_ts else ({}, 0)
@@ -127,6 +129,15 @@ def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
         labels.append(label)
     if not cases:
         raise ValueError(f"{path} has no curves.")
+    if (
+        not is_ts
+        and len(labels) > 2
+        and not is_number(labels[0])
+        and all(map(is_number, labels[1:]))
+    ):
+        raise ValueError(
+            f"{path}, line {lines[0][0]} looks like a header, which curves do not have."
+        )
     targets = np.array(labels, np.float64) if "@targetlabel" in flags else as_labels(labels)
     return Curves(
         cases,

@@ -36,6 +36,10 @@ def read_text(path: str | os.PathLike, encoding: str | None = None) -> tuple[str
     return text.removeprefix("\ufeff"), found
 
 
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text))
+
+
 def as_labels(texts: list[str]) -> NDArray:
     """Integers if every label is plainly one, so that 3 and 3.0 agree; otherwise the text."""
     matches = {text: _WHOLE_NUMBER.fullmatch(text) for text in set(texts)}

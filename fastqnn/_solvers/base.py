@@ -11,8 +11,8 @@ from sklearn.utils._param_validation import Interval
 
 from fastqnn_kernels.settings import Stopping
 
-from .._training.problem import Problem
-from .._training.samples import Rows
+from .._problem.problem import Problem
+from .._problem.samples import Rows
 
 if TYPE_CHECKING:
     from fastqnn_kernels.network_api import Trainer

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from .._training.problem import Problem
+from .._problem.problem import Problem
 
 if TYPE_CHECKING:
     from fastqnn_kernels.network_api import Objective, Step

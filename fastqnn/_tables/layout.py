@@ -66,7 +66,7 @@ def _usual_width(rows: list[Record]) -> tuple[int, float]:
     return width, counts[width] / len(rows)
 
 
-def _choose_separator(text: str, skip: int) -> str:
+def _choose_separator(text: str, skip: int, decimal: str | None) -> str:
     def regularity(sep: str) -> float:
         try:
             rows = list(islice(records(text, sep, skip), _SAMPLE_ROWS))
@@ -77,6 +77,11 @@ def _choose_separator(text: str, skip: int) -> str:
 
     # A comma is last because it also stands inside numbers; it wins only by being more regular.
     best = max("\t;|,", key=regularity)
+    lone_header = (
+        decimal == "," and len(next(records(text, ",", skip), Record(0, 0, [])).cells) == 1
+    )
+    if best == "," and lone_header and '"' not in text:
+        return ";"
     return best if regularity(best) else ","
 
 
@@ -84,11 +89,12 @@ def _count_titles(rows: list[Record], width: int) -> int:
     """Rows above the header: those that fill too few of the columns."""
     used = max(row.filled for row in rows)
     for count, (row, below) in enumerate(pairwise(rows)):
-        sparse = 2 * row.filled <= used or not any(row.cells[used - 1 :])
+        unnamed_index = not row.cells[0] and row.filled == used - 1 and below.has_numbers
+        mostly_empty = 2 * row.filled <= used and not unnamed_index
         outdone = below.filled > row.filled and not below.has_numbers
+        stops_short = outdone and not any(row.cells[used - 1 :])
         too_long = any(row.cells[width:]) and len(below.cells) == width and not below.has_numbers
-        is_comment = row.cells[0].startswith("#") and not below.has_numbers
-        if not (2 * row.filled <= used or (sparse and outdone) or too_long or is_comment):
+        if not (mostly_empty or stops_short or too_long):
             return count
     return 0
 
@@ -112,7 +118,7 @@ def _names_are_values(head: Record, body: list[Record]) -> bool:
 
 def find_layout(text: str, options: ReadOptions) -> Layout:
     skip = options.skip_rows or 0
-    sep = options.sep or _choose_separator(text, skip)
+    sep = options.sep or _choose_separator(text, skip, options.decimal)
     rows = list(islice(records(text, sep, skip), _SAMPLE_ROWS))
     if not rows:
         raise ValueError("there are no rows")

@@ -69,25 +69,33 @@ def parse_numbers(cells: Any, decimal: str) -> Numbers:
 
 
 def choose_decimal(columns: dict[str, Any], sep: str, describe: Callable[[str, int], str]) -> str:
-    """ "." or ",", from the cells that can be read only one way."""
-    any_of = require("pyarrow.compute", "files")
-    has_commas = any(
-        any_of.any(any_of.match_substring(cells, ",")).as_py() for cells in columns.values()
-    )
+    """The decimal mark, from the cells that can be read only one way."""
+    pc = require("pyarrow.compute", "files")
+    has_commas = any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns.values())
     if not has_commas and sep != ";":
         return "."
-    votes, doubtful = {".": 0, ",": 0}, None
+    votes, doubtful, unsettled = {".": 0, ",": 0}, None, None
     for name, cells in columns.items():
         bare = _bare(cells)
         with_point, with_comma = _matches(bare, _pattern(".")), _matches(bare, _pattern(","))
-        if 2 * (with_point | with_comma).sum() > (~_matches(cells, _MISSING_NUMBER)).sum():
-            votes["."] += int((with_point & ~with_comma).sum())
-            votes[","] += int((with_comma & ~with_point).sum())
-            either = with_point & with_comma & _matches(bare, "[.,]" if sep == ";" else ",")
-            doubtful = doubtful or ((name, int(either.argmax())) if either.any() else None)
-    if doubtful and not any(votes.values()):
+        if 2 * (with_point | with_comma).sum() <= (~_matches(cells, _MISSING_NUMBER)).sum():
+            continue
+        votes["."] += int((with_point & ~with_comma).sum())
+        votes[","] += int((with_comma & ~with_point).sum())
+        either = with_point & with_comma
+        if (marked := either & _matches(bare, "[.,]" if sep == ";" else ",")).any():
+            doubtful = doubtful or (name, int(marked.argmax()))
+        if (pointed := either & _matches(bare, r"\.")).any() and not (
+            with_comma & ~with_point
+        ).any():
+            unsettled = unsettled or (name, int(pointed.argmax()))
+    decimal = "," if votes[","] > votes["."] else "."
+    if any(votes.values()):
+        # Only in a file of semicolons do other columns' commas show that 1.234 is a thousand.
+        doubtful = unsettled if decimal == "," and sep != ";" else None
+    if doubtful:
         raise ValueError(
             f"{describe(*doubtful)} may have decimals or thousands. Say which mark is the decimal "
             "one, with --decimal . or --decimal ,"
         )
-    return "," if votes[","] > votes["."] else "."
+    return decimal

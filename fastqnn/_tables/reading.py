@@ -67,7 +67,8 @@ def _parse(text: str, layout: Layout) -> list[Any]:
         raise ValueError(f"line {last.line} has a quote that is never closed")
     if not body.isascii() or any(mark in body for mark in ' \t"'.replace(layout.sep, "")):
         columns = [compute.utf8_trim_whitespace(cells) for cells in columns]
-    filled = np.zeros(len(columns[0]), bool)
+    # In a single column, pandas writes a missing value as a quoted empty cell.
+    filled = np.full(len(columns[0]), len(columns) == 1 and '""' in body)
     for cells in columns:
         if not filled.all():
             filled |= compute.not_equal(cells, "").to_numpy()
@@ -75,13 +76,18 @@ def _parse(text: str, layout: Layout) -> list[Any]:
 
 
 def _refuse_rows_that_are_not_data(table: Table) -> None:
-    first, last = ({name: cells[n].as_py() for name, cells in table.columns.items()} for n in (0, table.n_rows - 1))
-    if not "".join(first.values()).strip("-"):
+    first, last = (
+        {name: cells[n].as_py() for name, cells in table.columns.items()}
+        for n in (0, table.n_rows - 1)
+    )
+    if len(first) > 1 and not "".join(first.values()).strip("-"):
         name = max(first, key=lambda name: len(first[name]))
         raise ValueError(f"{table.describe(name, 0)} looks like a second header row. Remove it.")
     for name, text in last.items():
         if _TOTAL.fullmatch(text) and table.columns[name].index(text).as_py() == table.n_rows - 1:
-            raise ValueError(f"{table.describe(name, table.n_rows - 1)} looks like a row of totals. Remove it.")
+            raise ValueError(
+                f"{table.describe(name, table.n_rows - 1)} looks like a row of totals. Remove it."
+            )
 
 
 def _read_parquet(path: str | os.PathLike) -> Table:
@@ -98,6 +104,8 @@ def read_table(path: str | os.PathLike, options: ReadOptions, notify: Notify) ->
     with open(path, "rb") as file:
         start = file.read(4)
     if start == b"PAR1":
+        if given := [name for name, value in options._asdict().items() if value is not None]:
+            raise ValueError(f"--{given[0].replace('_', '-')} does not apply to Parquet.")
         return _read_parquet(path)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or start[:2] == b"\x1f\x8b":
         raise ValueError(

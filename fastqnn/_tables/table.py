@@ -31,7 +31,7 @@ def _squeezed(name: str) -> str:
 
 def _plain(text: str) -> str:
     """Texts that look the same become the same."""
-    return "" if is_missing(text) else unicodedata.normalize("NFC", text).replace("\xa0", " ")
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 class Table:
@@ -116,8 +116,11 @@ class Table:
             raise ValueError(f"{self.describe(name, row)} is not a number.{second_header}{remedy}")
         return values
 
-    def texts(self, name: str) -> tuple[list[str], NDArray[np.intp]]:
-        """The distinct values, with "" for a missing one, and each row's place among them."""
+    def texts(self, name: str, literal: bool = False) -> tuple[list[str], NDArray[np.intp]]:
+        """The distinct values, with "" for a missing one, and each row's place among them.
+
+        If `literal`, only an empty cell is missing, and NA is a value like any other.
+        """
         coded = (
             self.columns[name]
             .cast(arrow().string())
@@ -125,7 +128,8 @@ class Table:
             .combine_chunks()
             .dictionary_encode()
         )
-        spelt = list(map(_plain, coded.dictionary.to_pylist()))
+        found = coded.dictionary.to_pylist()
+        spelt = [_plain(text) if literal or not is_missing(text) else "" for text in found]
         distinct = {text: place for place, text in enumerate(sorted(set(spelt)))}
         return list(distinct), np.array([distinct[text] for text in spelt])[
             coded.indices.to_numpy()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .samples import Samples, Scaling
+from .._problem.samples import Samples, Scaling
 
 _BLOCK_VALUES = 1 << 18
 

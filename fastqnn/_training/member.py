@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._problem.problem import Problem
+from .._problem.samples import Rows
 from .._solvers.base import Start
 from .plan import Plan
-from .problem import Problem
 from .run import History, drive
-from .samples import Rows
 from .watch import Cancellation
 
 #: Factors on the outputs that are tried on held-out rows, to calibrate probabilities.

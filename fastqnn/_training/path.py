@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._problem.samples import Rows, Scaling
 from .crew import Crew
 from .folds import Folds, assign_folds, thin
 from .member import SHARPENINGS, Member, sharpened, take_turn
 from .plan import Fitted, Plan
 from .run import History, average_histories, chain_histories
-from .samples import Rows, Scaling
 from .schedule import WALKED_ROWS, has_turned, last_steps, make_schedule, tolerated, trust
 from .watch import Progress, Watch
 

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from fastqnn_kernels.settings import Stopping
 
 from .._network import Network
+from .._problem.problem import Problem
+from .._problem.samples import Samples
 from .._solvers.base import Solver
-from .problem import Problem
 from .run import History
-from .samples import Samples
 
 
 class Plan(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._chunks import next_chunk
+from .._problem.problem import Problem
 from .._solvers.base import Run
-from .problem import Problem
 from .watch import Cancellation, Progress, Watch
 
 History = dict[str, NDArray]

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._network import Network
+from .._problem.samples import Rows
 from .._solvers.base import Start
 from .crew import Crew
 from .path import walk_path
 from .plan import Fitted, Plan
 from .run import EarlyStopping, Outcome, average_histories, chain_histories, drive
-from .samples import Rows
 from .watch import Cancellation, Watch
 
 # For rows too few to hold any out: weights of about 1 in scaled units.
