@@ -36,18 +36,18 @@ def _to_mono(samples: NDArray) -> NDArray:
 
 def _decode(path: str) -> tuple[NDArray, int]:
     soundfile = require("soundfile", "audio")
-    # Opened here first, so that a missing file gets the system's own message.
-    with open(path, "rb") as file:
-        try:
-            with soundfile.SoundFile(file.fileno(), closefd=False) as sound:
-                blocks, count, size = [np.empty(0, np.float32)], 0, _BLOCK_VALUES // sound.channels
-                while len(block := sound.read(size, "float32")):
-                    blocks.append(_to_mono(block))
-                    count += len(block)
-                    _check_extent(path, count, sound.samplerate)
-                return blocks[1] if len(blocks) == 2 else np.concatenate(blocks), sound.samplerate
-        except soundfile.LibsndfileError as error:
-            raise ValueError(f"{path} cannot be read as audio: {error.error_string}") from None
+    # libsndfile does not say why a file cannot be opened; the system does.
+    open(path, "rb").close()
+    try:
+        with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as sound:
+            blocks, count, size = [np.empty(0, np.float32)], 0, _BLOCK_VALUES // sound.channels
+            while len(block := sound.read(size, "float32")):
+                blocks.append(_to_mono(block))
+                count += len(block)
+                _check_extent(path, count, sound.samplerate)
+            return blocks[1] if len(blocks) == 2 else np.concatenate(blocks), sound.samplerate
+    except soundfile.LibsndfileError as error:
+        raise ValueError(f"{path} cannot be read as audio: {error.error_string}") from None
 
 
 def _from_array(values: Any) -> NDArray:
