@@ -18,7 +18,6 @@ from .real_data import CLASSIFICATION, REGRESSION, Split, splits
 from .timing import duration, geometric_mean, heading, race, row
 
 MODELS = ("fastqnn", "one level", "MLP", "MLP, L-BFGS", "boosting", "RBF SVM")
-_N_SPLITS = 5
 
 
 def _scaled(model):
@@ -69,7 +68,7 @@ def _measure(model, split: Split, is_regression: bool) -> tuple[float, float, fl
 def _results(data: Path, name: str) -> np.ndarray:
     """(measures, models): means over the splits."""
     runs = []
-    for seed, split in enumerate(splits(data, name, _N_SPLITS)):
+    for seed, split in enumerate(splits(data, name)):
         models = _regressors(seed, split.y.ndim > 1) if name in REGRESSION else _classifiers(seed)
         runs.append([_measure(model, split, name in REGRESSION) for model in models])
     return np.mean(runs, axis=0).T

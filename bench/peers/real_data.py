@@ -33,10 +33,10 @@ def read_table(folder: Path, name: str) -> tuple[NDArray, NDArray]:
     return np.ascontiguousarray(X), y
 
 
-def splits(folder: Path, name: str, n_splits: int) -> Iterator[Split]:
+def splits(folder: Path, name: str) -> Iterator[Split]:
     """The table's own split where it has one, and otherwise random 75:25 splits."""
     X, y = read_table(folder, name)
-    for seed in range(n_splits):
+    for seed in range(5 if len(X) < 5000 else 3):
         if n := _OWN_TRAINING_ROWS.get(name):
             yield Split(X[:n], X[n:], y[:n], y[n:])
         else:
