@@ -142,10 +142,15 @@ def _bbob_gaps(function: int, seed: int) -> list[float]:
     evolution = differential_evolution(problem, bounds, maxiter=66, tol=0, polish=False, rng=seed)
     options = {"bounds": [-5, 5], "maxfevals": 20_000, "verbose": -9, "seed": seed + 1}
     start = np.random.default_rng(seed).uniform(-4, 4, 20)
-    strategy = cma.fmin2(problem, start, 2.0, options, restarts=9)[1]
-    return [
-        value - problem.best_value() for value in (ours.fun, evolution.fun, strategy.result.fbest)
-    ]
+    values = []
+
+    def recorded(x: NDArray) -> float:
+        values.append(problem(x))
+        return values[-1]
+
+    # CMA-ES's own result is that of its last restart only.
+    cma.fmin2(recorded, start, 2.0, options, restarts=9)
+    return [value - problem.best_value() for value in (ours.fun, evolution.fun, min(values))]
 
 
 def optimisers() -> None:

@@ -58,9 +58,8 @@ def _figure_3(report: Report, results: list[Result]) -> None:
         )
         row["LM passes both at iteration"] = int(passed.argmax()) + 1 if passed.any() else None
         for name in RIVALS:
-            row[f"{name}: rate, jump rate"] = ", ".join(
-                map(str, _over_runs(results, "settings", name, size)[0].values())
-            )
+            tuned = _over_runs(results, "settings", name, size)
+            row[f"{name}: median rate"] = np.median([rates["solver__rate"] for rates in tuned])
     report.table("figure3", rows, "Figure 3: final training error E")
     with report.picture("figure3") as panel:
         _draw(

@@ -24,7 +24,7 @@ CONTROLS: dict[str, dict[str, Any]] = {
     "LM, one level": {"n_levels": 1},
 }
 _N_SPEAKERS, _TRAINING_FRAMES, _TEST_FRAMES = 10, 250, 1000
-_RATES, _JUMP_RATES = (0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5), (0.001, 0.01, 0.1)
+_RATES, _JUMP_RATES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7), (0.01, 0.1)
 
 
 class Frames(NamedTuple):
@@ -101,22 +101,17 @@ def _draw_frames(speakers: list[list[NDArray]], rng: np.random.Generator) -> Fra
     )
 
 
-def _tune(frames: Frames, trainer: str, n_hidden: int, max_iter: int) -> dict[str, Any]:
-    """The rates that give this rival its lowest final E."""
+def _best_rates(frames: Frames, model: Any) -> dict[str, Any]:
+    """Those that give a rival its lowest final E. Each run has its own: stable rates vary."""
 
     def final_error(settings: dict[str, Any]) -> float:
-        model = speaker_qnn(
-            RIVALS[trainer], n_hidden=n_hidden, max_iter=max_iter, random_state=0, **settings
-        )
         try:
-            return model.fit(frames.X, frames.y).history_["error"][-1]
+            return model.set_params(**settings).fit(frames.X, frames.y).history_["error"][-1]
         except ValueError:
             return np.inf
 
     grid = itertools.product(_RATES, _JUMP_RATES)
-    return min(
-        ({"solver__rate": rate, "solver__jump_rate": jump} for rate, jump in grid), key=final_error
-    )
+    return min(({"solver__rate": r, "solver__jump_rate": j} for r, j in grid), key=final_error)
 
 
 def _segment_accuracy(model: Any, frames: Frames, length: int) -> float:
@@ -127,11 +122,11 @@ def _segment_accuracy(model: Any, frames: Frames, length: int) -> float:
     return float(np.mean(predicted == names // _TEST_FRAMES))
 
 
-def _train(
-    frames: Frames, trainer: str, n_hidden: int, settings: dict, max_iter: int, seed: int
-) -> Result:
+def _train(frames: Frames, trainer: str, n_hidden: int, max_iter: int, seed: int) -> Result:
     solver = RIVALS.get(trainer, "lm")
-    model = speaker_qnn(solver, n_hidden=n_hidden, max_iter=max_iter, random_state=seed, **settings)
+    model = speaker_qnn(solver, n_hidden=n_hidden, max_iter=max_iter, random_state=seed)
+    settings = _best_rates(frames, model) if trainer in RIVALS else CONTROLS.get(trainer, {})
+    model.set_params(**settings)
     history = model.fit(frames.X, frames.y).history_
     by_threshold = rejection_curve(model, frames.X_test, frames.y_test, THRESHOLDS)
     curve = rejection_curve(model, frames.X_test, frames.y_test)
@@ -154,20 +149,11 @@ def experiment(folder: str | os.PathLike, quick: bool, seed: int, n_jobs: int) -
     rng = np.random.default_rng(seed)
     speakers = _read_speakers(folder, rng, n_jobs)
     runs = [_draw_frames(speakers, rng) for _ in range(n_runs)]
-    rivals = list(itertools.product(RIVALS, HIDDEN_SIZES))
-    with Parallel(n_jobs, prefer="threads", return_as="generator") as parallel:
-        tuned = parallel(delayed(_tune)(runs[0], *rival, max_iter) for rival in rivals)
-        cases = [
-            (*rival, best)
-            for best, rival in zip(
-                tqdm(tuned, "Tuning the rivals", len(rivals)), rivals, strict=True
-            )
-        ]
-        cases += [("LM", n_hidden, {}) for n_hidden in HIDDEN_SIZES]
-        cases += [(name, HIDDEN_SIZES[-1], settings) for name, settings in CONTROLS.items()]
-        results = parallel(
-            delayed(_train)(frames, *case, max_iter, seed + n)
-            for n, frames in enumerate(runs)
-            for case in cases
-        )
-        return list(tqdm(results, "Training", n_runs * len(cases)))
+    cases = list(itertools.product((*RIVALS, "LM"), HIDDEN_SIZES))
+    cases += [(name, HIDDEN_SIZES[-1]) for name in CONTROLS]
+    results = Parallel(n_jobs, prefer="threads", return_as="generator")(
+        delayed(_train)(frames, trainer, n_hidden, max_iter, seed + n)
+        for n, frames in enumerate(runs)
+        for trainer, n_hidden in cases
+    )
+    return list(tqdm(results, "Training", n_runs * len(cases)))
