@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from . import binary, bloch
 from .compiler import call_address, kernel
+from .ledger import copy
 
 Search = bloch.BlochSearch | binary.BinarySearch
 _METHODS: dict[type, Any] = {bloch.BlochSearch: bloch, binary.BinarySearch: binary}
@@ -60,11 +61,10 @@ def _compiled_score(objective: Any, candidates: Any, values: Any, count: Any) ->
         )
 
     def one_by_one(objective: Any, candidates: Any, values: Any, count: Any) -> bool:
-        # The objective gets a copy, which it may change. A row view would cost an atomic count.
+        # The objective gets a copy, which it may change.
         point = np.empty(candidates.shape[1])
         for n in range(count):
-            for k in range(len(point)):
-                point[k] = candidates[n, k]
+            copy(point, candidates[n])
             values[n] = objective(point)
         return False
 
