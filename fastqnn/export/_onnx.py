@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -72,12 +73,17 @@ def _layers(graph: _Graph, parts: Parts, x: str) -> str:
     network, real = parts.network, parts.network.dtype
     weights, jumps = network.hidden_weights.astype(np.float64), network.jumps.astype(np.float64)
     n_levels, activation = jumps.shape[1], "Tanh" if network.activation == "tanh" else "Sigmoid"
-    # One plain unit for each level: runtimes fuse this better than a sum of activations.
-    wide = (network.slope * weights.T).repeat(n_levels, axis=1)
-    shifts = network.slope * (network.hidden_bias[:, None] - jumps).ravel()
-    hidden = graph.add(activation, graph.add("Gemm", x, wide.astype(real), shifts.astype(real)))
-    mixing = (network.output_weights.T / n_levels).repeat(n_levels, axis=0)
-    return graph.add("Gemm", hidden, mixing.astype(real), network.output_bias)
+    steep = (network.slope * weights.T).astype(real)
+    shifts = (network.slope * (network.hidden_bias - jumps.T)).astype(real)
+    # Levels share one product: on batches that takes half the time of a plain unit for each.
+    if n_levels == 1:
+        sums = [graph.add("Gemm", x, steep, shifts[0])]
+    else:
+        product = graph.add("MatMul", x, steep)
+        sums = [graph.add("Add", product, shift) for shift in shifts]
+    hidden = reduce(partial(graph.add, "Add"), (graph.add(activation, z) for z in sums))
+    mixing = (network.output_weights.T / n_levels).astype(real)
+    return graph.add("Gemm", hidden, mixing, network.output_bias)
 
 
 def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) -> list[Any]:
