@@ -123,7 +123,7 @@ def _python_stepper(search: Any, score: Callable, budget: int, target: float) ->
 
     def advance(_: int) -> tuple[NDArray, bool]:
         ask(search)
-        values = score(ledger.candidates[: budget - ledger.evaluations[0]])
+        values = score(ledger.candidates[: budget - ledger.evaluations[0], : ledger.n_variables])
         ledger.values[: len(values)] = values
         tell(search, len(values))
         return ledger.best_value.copy(), ledger.best_value[0] <= target
@@ -133,7 +133,7 @@ def _python_stepper(search: Any, score: Callable, budget: int, target: float) ->
 
 def _so_far(ledger: Any) -> OptimizeResult:
     return OptimizeResult(
-        x=ledger.best_point.copy(),
+        x=ledger.best_point[: ledger.n_variables].copy(),
         fun=float(ledger.best_value[0]),
         nfev=int(ledger.evaluations[0]),
         nit=int(ledger.generations[0]),

@@ -13,9 +13,15 @@ def bowl(x):
     return (x[0] - 1) ** 2 + x[1] ** 2 + (x[2] + 1) ** 2 + x[3] ** 2
 
 
-def test_the_default_solves_rosenbrock():
+@pytest.mark.parametrize("seed", range(3))
+def test_the_default_solves_rosenbrock(seed):
     result = minimize(
-        rosen, Bounds([-2] * 4, [2] * 4), vectorized=True, max_evaluations=50_000, rng=0
+        rosen,
+        Bounds([-2] * 8, [2] * 8),
+        vectorized=True,
+        target=1e-9,
+        max_evaluations=300_000,
+        rng=seed,
     )
     assert isinstance(result, OptimizeResult)
     assert result.success
@@ -55,6 +61,38 @@ def test_the_budget_and_the_bounds_hold_whatever_the_objective_does(method, budg
     assert result.nfev == len(seen) == budget
     assert ((bounds[:, 0] <= seen) & (seen <= bounds[:, 1])).all()
     assert result.fun == result.x[0] + 7 == min(x[0] + 7 for x in seen)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_compiled_objective_may_change_its_point(method):
+    @numba.njit
+    def vandal(x):
+        value = (x[0] - 1) ** 2 + x[1] ** 2 + (x[2] + 1) ** 2 + x[3] ** 2
+        x[:] = np.nan
+        return value
+
+    for options in ({"max_evaluations": 900}, {"x0": [1, 0, -1, 0.1], "max_evaluations": 90}):
+        found, plain = (minimize(f, BOX, method=method, rng=0, **options) for f in (vandal, bowl))
+        np.testing.assert_array_equal(found.x, plain.x)
+
+
+@pytest.mark.parametrize(
+    "fun",
+    [
+        numba.njit(lambda x, centre=1.0: abs(x[0] - centre)),
+        numba.njit("float64(float64[:])")(lambda x: abs(x[0] - 1)),
+        numba.njit(lambda x: int(1e6 * abs(x[0] - 1))),
+    ],
+)
+def test_compiled_objectives_of_other_signatures(fun):
+    assert minimize(fun, BOX, rng=0).x[0] == pytest.approx(1, abs=1e-4)
+
+
+def test_the_optimum_is_found_to_ten_digits_also_on_a_bound():
+    result = minimize(
+        numba.njit(bowl), [(-2, 3), (-2, 3), (0, 3), (-2, 3)], max_evaluations=30_000, rng=0
+    )
+    assert result.fun == pytest.approx(1, abs=1e-10)
 
 
 @pytest.mark.parametrize("method", METHODS)

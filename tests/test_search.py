@@ -1,5 +1,8 @@
 """The gate, the binary QGA's table, and the searches as solvers."""
 
+from copy import deepcopy
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 
 from fastqnn import BinaryQGA, BlochGA, QNNClassifier, QNNRegressor, core, presets
 from fastqnn.datasets import make_trig_patterns
-from fastqnn_kernels.search import adaptive, binary, gate, loop
+from fastqnn_kernels.search import binary, gate, loop
 
 from . import twin
 from .helpers import class_data, smooth_data
@@ -72,52 +75,75 @@ def test_the_gate_checks_its_arrays():
         core.bloch_rotate([1.0], [4.0], [1.0], [1.0])
 
 
-@pytest.mark.parametrize("n_variables", [1, 9, 70])
-def test_the_three_chains(dtype, n_variables):
-    search = new_search(BlochGA(5), n_variables, dtype)
-    search.angles[:] = np.random.default_rng(0).uniform(-15, 15, search.angles.shape)
+@pytest.mark.parametrize("n_variables", [1, 16, 70])
+@pytest.mark.parametrize("reach", [15, 0.45, 1e-3, 1e-9])
+def test_the_three_chains_gain_precision_as_the_turns_shrink(dtype, n_variables, reach):
+    search, rng = new_search(BlochGA(5), n_variables, dtype), np.random.default_rng(0)
+    centre = search.centre.angles
+    centre[:] = rng.uniform(-7, 7, centre.shape)
+    search.turns[:] = rng.uniform(-reach, reach, search.turns.shape)
+    expected = 10 * sphere(*(centre[:, None].astype(float) + search.turns)).reshape(15, -1)
     loop.ask(search)
-    expected = 10 * sphere(*search.angles.astype(float)).reshape(15, -1)
     np.testing.assert_allclose(
-        search.ledger.candidates, expected, atol=3e-5 if dtype == "float32" else 1e-13
+        search.ledger.candidates[:, :n_variables],
+        expected[:, :n_variables],
+        rtol=0,
+        atol=2e-5 * min(reach, 2) + (2e-5 if dtype == "float32" else 1e-13),
     )
+
+
+@pytest.mark.parametrize("reach", [3, 1e-3, 1e-7])
+def test_no_candidate_crosses_a_bound_near_the_poles(dtype, reach):
+    kind, rng = np.finfo(dtype), np.random.default_rng(0)
+    odd = [(0.1, 0.3), (7, 7), (-kind.max, kind.max), (1, 1 + 3 * kind.eps), (0, kind.tiny / 8)]
+    low, high = np.array(odd * 200, dtype).T
+    search = BlochGA(40)._search(low, high, None, rng)
+    poles = rng.integers(4, size=search.centre.angles.shape) * PI / 2
+    search.centre.angles[:] = poles + rng.normal(size=poles.shape) * reach
+    search.turns[:] = (poles - search.centre.angles)[:, None] * rng.uniform(0.999, 1.001, (40, 1))
+    loop.ask(search)
+    candidates = search.ledger.candidates[:, : len(low)]
+    assert ((low <= candidates) & (candidates <= high)).all()
 
 
 def test_mutation_swaps_sines_and_cosines():
-    phi, theta = np.full((1, 5000), 0.3), np.full((1, 5000), 2.0)
-    gate.mutate(phi, theta, 0.05, np.array([1], np.uint64))
-    changed = phi != 0.3
+    centre, turns = np.full((2, 5000), 0.25), np.repeat([[[0.05]], [[1.75]]], 5000, axis=2)
+    gate.mutate(turns, centre, 0.05, np.array([1], np.uint64))
+    changed = turns[0, 0] != 0.05
     assert changed.mean() == pytest.approx(0.05, abs=0.01)
     np.testing.assert_allclose(
-        sphere(phi[changed][0], theta[changed][0]), sphere(PI / 2 - 0.3, PI / 2 - 2)
+        sphere(*0.25 + turns[:, 0, changed.argmax()]), sphere(PI / 2 - 0.3, PI / 2 - 2)
     )
 
 
-def test_the_adaptive_rule_matches_its_twin():
-    search, rng = new_search(BlochGA(10), 6), np.random.default_rng(0)
-    strategy = search.strategy
+@pytest.mark.parametrize("size", [10, 34])
+def test_the_adaptive_rule_matches_its_twin(size):
+    search, rng = new_search(BlochGA(size), 32), np.random.default_rng(0)
+    strategy, close = search.strategy, partial(np.testing.assert_allclose, atol=1e-5)
     for generation in range(5):
         loop.ask(search)
-        search.ledger.values[:] = rng.random(30)
-        target, angles = search.target.copy(), search.angles.copy()
-        old = adaptive.Strategy(*(part.copy() for part in strategy))
-        loop.tell(search, 30)
+        # Few distinct values, so that there are ties.
+        search.ledger.values[:] = rng.integers(9, size=3 * size)
+        target, turns, old = deepcopy((search.centre.angles, search.turns, strategy))
+        loop.tell(search, 3 * size)
         if generation < 2:
             continue
-        moves = (angles - target[:, None]) / old.step
-        noise = (moves - old.leans[:, None] * old.path[:, None]) / old.spreads[:, None]
-        np.testing.assert_allclose(noise[:, ::2], -noise[:, 1::2], atol=1e-12)
-        values = search.ledger.values.reshape(3, 10).min(axis=0)
-        best, weights = np.argsort(values)[:3], old.rank_weights
+        moves = turns / old.step
+        noise = (moves - old.leans[:size, None] * old.path[:, None]) / old.spreads[:, None]
+        close(moves[:, ::2], -moves[:, 1::2])
+        chains = 10 * sphere(*(target[:, None] + turns)).reshape(3 * size, -1)
+        close(search.ledger.candidates, chains, atol=1e-4)
+        close(noise.std(), 1, atol=0.1)
+        assert np.abs(np.corrcoef(noise[:, ::2].reshape(2, -1))[0, 1]) < 0.25
+        values = search.ledger.values.reshape(3, size).min(axis=0)
+        best, weights = np.argsort(values, stable=True)[: int(0.3 * size)], old.rank_weights
         shift, effective = weights @ moves[:, best], 1 / (weights @ weights)
         surplus = weights @ noise[:, best] ** 2 - 1
-        lead = np.sign(old.previous - values[:, None]).mean()
-        np.testing.assert_allclose(search.target, (target + old.step * shift) % (2 * PI))
-        np.testing.assert_allclose(
-            strategy.path, 0.85 * old.path + np.sqrt(0.2775 * effective) * shift
-        )
-        np.testing.assert_allclose(strategy.spreads, old.spreads * (1 + effective / 44 * surplus))
-        np.testing.assert_allclose(strategy.step, old.step * np.exp(0.4 * (lead - 0.25)))
+        lead = np.sign(old.previous[:size] - values[:, None]).mean()
+        close(search.centre.angles, target + old.step * shift)
+        close(strategy.path, 0.75 * old.path + np.sqrt(0.4375 * effective) * shift)
+        close(strategy.spreads, old.spreads * (1 + effective / 148 * surplus))
+        close(strategy.step, old.step * np.exp(0.4 * (lead - 0.25)))
 
 
 @pytest.mark.parametrize("solver", [BlochGA(3, step="fixed", mutation=0.01), BlochGA(4)])
@@ -127,9 +153,9 @@ def test_qubits_stay_on_the_sphere_for_100_000_generations(solver):
     search, objective = new_search(solver, 4), njit("float64(float64[::1])")(lambda x: x[0] * x[1])
     done, _ = loop.evolve_points(search)(search, objective, 2**62, -np.inf, np.empty(100_000))
     assert done == 100_000
-    np.testing.assert_allclose(
-        ((search.ledger.candidates.reshape(3, -1) / 10) ** 2).sum(axis=0), 1, 1e-12
-    )
+    # One reading is good to float32's precision, and nothing builds up.
+    chains = search.ledger.candidates[:, :4].reshape(3, -1) / 10
+    np.testing.assert_allclose((chains**2).sum(axis=0), 1, 2e-6)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +180,7 @@ def test_binary_observation_and_decoding():
     )
     bits = search.observed.reshape(4000, 15, 3)
     spelt = (1 - 2 * bits[:, 0]) * (2.0 ** np.arange(3, -11, -1) @ bits[:, 1:])
-    np.testing.assert_allclose(search.ledger.candidates, spelt.clip(-10, 10))
+    np.testing.assert_allclose(search.ledger.candidates[:, :3], spelt.clip(-10, 10))
 
 
 def test_the_default_rule_solves_the_papers_task_for_30_seeds():

@@ -36,7 +36,7 @@ cdef class Population(Trainer):
     cdef void* of_worker[MAX_THREADS]
     cdef double* parameters_of_worker
     cdef Team team
-    cdef index n_variables, n_recorded, n_candidates
+    cdef index n_variables, n_recorded, n_candidates, stride
     cdef const float* candidates
     cdef double* values
     cdef double best_fitness
@@ -72,7 +72,7 @@ cdef class Population(Trainer):
         cdef index n, first = task * CANDIDATES_PER_TASK
         for n in range(first, min(first + CANDIDATES_PER_TASK, self.n_candidates)):
             self.values[n] = fitness(
-                <Objective>self.of_worker[worker], self.candidates + n * self.n_variables,
+                <Objective>self.of_worker[worker], self.candidates + n * self.stride,
                 self.n_variables, self.parameters_of_worker + worker * self.objective.n_parameters,
             )
 
@@ -86,7 +86,7 @@ cdef class Population(Trainer):
             if values[n] < self.best_fitness:
                 self.best_fitness, winner = values[n], n
         if winner >= 0:
-            widen(self.current.parameters, candidates + winner * self.n_variables, self.n_variables)
+            widen(self.current.parameters, candidates + winner * self.stride, self.n_variables)
         if winner >= 0 or not self.started:
             self.started = True
             self.current.score = self.objective.evaluate(
@@ -104,7 +104,8 @@ cdef void population_task(void* population, index task, index worker) noexcept n
 
 
 cdef int score_population(
-    void* population, const float* candidates, index count, double* values_out
+    void* population, const float* candidates, index stride, index count, double* values_out
 ) noexcept nogil:
     """Returns 1 once the target error is met."""
+    (<Population>population).stride = stride
     return (<Population>population).score(candidates, count, values_out)

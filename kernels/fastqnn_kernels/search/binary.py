@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiler import inlined, kernel, next_key, random_bits
-from .ledger import Ledger, copy, enter, offer_start, place
+from .compiler import inlined, kernel
+from .ledger import Ledger, copy, enter, find_winner, offer_start, place
+from .randomness import next_key, random_bits
 from .trigonometry import sine_and_cosine
 
 BITS = 15
@@ -29,9 +30,10 @@ class BinarySearch(NamedTuple):
 
     @classmethod
     def create(cls, ledger: Ledger) -> "BinarySearch":
-        size, n_variables = ledger.candidates.shape
+        size, n_variables = len(ledger.candidates), ledger.n_variables
         best_bits = np.zeros((BITS, n_variables), np.int8)
         if (start := ledger.start_coordinates()) is not None:
+            start = start[:n_variables]
             magnitudes = np.rint(np.abs(start) * _FULL_SCALE).astype(int)
             best_bits[0] = start < 0
             best_bits[1:] = magnitudes >> np.arange(BITS - 2, -1, -1)[:, None] & 1
@@ -69,7 +71,7 @@ def observe(angles: NDArray, stream: NDArray, bits_out: NDArray) -> None:
 
 @kernel
 def decode(bits: NDArray, ledger: Ledger, magnitudes: NDArray, out: NDArray) -> None:
-    real, count, low, high = out.dtype.type, len(out), ledger.low, ledger.high
+    real, count, low, high = out.dtype.type, len(magnitudes), ledger.low, ledger.high
     magnitudes.fill(0)
     for bit in range(1, BITS):
         plane = bits[bit * count : (bit + 1) * count]
@@ -95,7 +97,10 @@ def ask(search: BinarySearch) -> None:
 def tell(search: BinarySearch, n_scored: int) -> None:
     ledger = search.ledger
     best_before = ledger.best_value[0]
-    winner = enter(ledger, n_scored)
+    winner = find_winner(ledger, n_scored)
+    if winner >= 0:
+        decode(search.observed[winner], ledger, search.magnitudes, ledger.candidates[winner])
+    enter(ledger, n_scored, winner)
     for n in range(n_scored if ledger.generations[0] > 1 else 0):
         turn(search.angles[n], search.observed[n], search.best_bits, ledger.values[n] > best_before)
     if winner >= 0:

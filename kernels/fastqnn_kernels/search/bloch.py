@@ -7,20 +7,21 @@ from numpy.typing import NDArray
 
 from ..memory import aligned_zeros
 from . import adaptive
-from .compiler import kernel, next_key, random_bits
-from .gate import mutate, read_chains, rotate
-from .ledger import Ledger, copy, enter, offer_start
+from .chains import Centre, locate, read_chains
+from .compiler import inlined, kernel
+from .gate import mutate, rotate
+from .ledger import Ledger, copy, enter, find_winner, offer_start
+from .randomness import next_key, random_bits
 
 
 class BlochSearch(NamedTuple):
     ledger: Ledger
-    #: (2, chromosomes, variables): phi, then theta.
-    angles: NDArray
-    #: (2, variables): what the qubits turn towards.
-    target: NDArray
-    limits: NDArray
-    #: Each chromosome's best chain.
-    fitness: NDArray[np.float64]
+    #: The adaptive rule's target. Under a fixed step its angles stay zero.
+    centre: Centre
+    #: (2, chromosomes, width): phi, then theta, less the centre's.
+    turns: NDArray[np.float32]
+    #: What a fixed step turns the qubits towards.
+    best_turns: NDArray[np.float32]
     #: Generations since the population was drawn.
     age: NDArray[np.int64]
     strategy: adaptive.Strategy
@@ -30,71 +31,77 @@ class BlochSearch(NamedTuple):
 
     @classmethod
     def create(cls, ledger: Ledger, fixed_step: float, mutation: float) -> "BlochSearch":
-        n_candidates, n_variables = ledger.candidates.shape
-        size, dtype = n_candidates // 3, ledger.low.dtype
-        angles = aligned_zeros((2, size, n_variables), dtype)
-        _draw(angles, ledger.stream)
+        size, width = len(ledger.candidates) // 3, len(ledger.low)
+        turns = aligned_zeros((2, size, width), np.float32)
+        centre = Centre.create(ledger)
+        _draw(turns, centre.angles, ledger.stream)
         if (start := ledger.start_coordinates()) is not None:
-            angles[0, 0], angles[1, 0] = np.arccos(start), np.pi / 2
-        limits = aligned_zeros((2, size * n_variables), dtype)
-        limits[:] = np.tile([ledger.low, ledger.high], size)
+            turns[0, 0], turns[1, 0] = np.arccos(start), np.pi / 2
         return cls(
             ledger,
-            angles,
-            aligned_zeros((2, n_variables), dtype),
-            limits,
-            np.zeros(size),
+            centre,
+            turns,
+            aligned_zeros((2, width), np.float32),
             np.zeros(1, np.int64),
-            adaptive.Strategy.create(size, n_variables, dtype),
+            adaptive.Strategy.create(size, ledger.n_variables, width),
             float(fixed_step),
             float(mutation),
         )
 
 
 @kernel
-def _draw(angles: NDArray, stream: NDArray) -> None:
+def _draw(turns: NDArray, centre: NDArray, stream: NDArray) -> None:
+    centre.fill(0)
     for a in range(2):
-        flat, key, unit = angles[a].ravel(), next_key(stream), (2 - a) * np.pi * 2.0**-32
+        flat, key, unit = turns[a].ravel(), next_key(stream), (2 - a) * np.pi * 2.0**-32
         for k in range(len(flat)):
             flat[k] = unit * random_bits(key, k)
 
 
+@inlined
+def _read(search: BlochSearch, first: int, end: int) -> None:
+    mirrored = search.age[0] > 0 and not (search.fixed_step or search.mutation)
+    read_chains(search.centre, search.turns, mirrored, search.ledger.candidates, first, end)
+
+
 @kernel
 def ask(search: BlochSearch) -> None:
-    ledger, angles, target = search.ledger, search.angles, search.target
+    ledger, turns, best = search.ledger, search.turns, search.best_turns
     if search.age[0] > 0:
         if search.fixed_step:
-            rotate(angles[0], angles[1], target[0], target[1], search.fixed_step, ledger.stream)
+            rotate(turns[0], turns[1], best[0], best[1], search.fixed_step, ledger.stream)
         else:
-            adaptive.scatter(search.strategy, angles, target, ledger.stream)
+            adaptive.scatter(search.strategy, turns, ledger.stream)
         if search.mutation:
-            mutate(angles[0], angles[1], search.mutation, ledger.stream)
-    read_chains(angles, search.limits, ledger.candidates)
+            mutate(turns, search.centre.angles, search.mutation, ledger.stream)
+    locate(search.centre, ledger)
+    _read(search, np.intp(0), turns.shape[1])
     offer_start(ledger)
 
 
 @kernel
 def tell(search: BlochSearch, n_scored: int) -> None:
-    winner = enter(search.ledger, n_scored)
-    values, fitness, size, age = (
-        search.ledger.values,
-        search.fitness,
-        len(search.fitness),
-        search.age[0],
-    )
-    leader = 0
+    ledger, turns, fitness, age = search.ledger, search.turns, search.strategy.values, search.age[0]
+    values, size, centre, leader = ledger.values, turns.shape[1], search.centre.angles, 0
+    winner = find_winner(ledger, n_scored)
+    if winner >= 0:
+        pair = winner % size // 2 * 2
+        _read(search, pair, pair + 1)
+    enter(ledger, n_scored, winner)
     for n in range(size):
         fitness[n] = min(values[n], values[size + n], values[2 * size + n])
         leader = n if fitness[n] < fitness[leader] else leader
     search.age[0] += 1
-    if age == 0 or (search.fixed_step and winner >= 0):
-        copy(search.target[0], search.angles[0, leader])
-        copy(search.target[1], search.angles[1, leader])
-    if age == 0:
+    if search.fixed_step:
+        for a in range(2 if winner >= 0 else 0):
+            copy(search.best_turns[a], turns[a, leader])
+    elif age == 0:
+        for a in range(2):
+            copy(centre[a], turns[a, leader])
         adaptive.begin(search.strategy)
-    elif not search.fixed_step:
-        adaptive.learn(search.strategy, search.angles, search.target, fitness, age)
-        if adaptive.is_spent(search.strategy, search.target, search.ledger.best_value[0], age):
+    else:
+        adaptive.learn(search.strategy, turns, centre, age)
+        if adaptive.is_spent(search.strategy, centre, ledger.best_value[0], age):
             # The best point stays in the ledger, and the rest of the budget starts afresh.
-            _draw(search.angles, search.ledger.stream)
+            _draw(turns, centre, ledger.stream)
             search.age[0] = 0

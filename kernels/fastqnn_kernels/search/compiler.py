@@ -1,10 +1,9 @@
-"""How the search kernels are compiled, and their random stream."""
+"""How the search kernels are compiled."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
@@ -29,8 +28,10 @@ def kernel(function: Callable) -> Any:
         return numba.njit(**_OPTIONS)(function)
 
 
-def _call_address(_: Any, address: Any, context: Any, source: Any, count: Any, out: Any) -> Any:
-    """Call the C function `int (context, source, count, out)`. Unlike ctypes, it can be cached."""
+def _call_address(
+    _: Any, address: Any, context: Any, source: Any, stride: Any, count: Any, out: Any
+) -> Any:
+    """Call the C function `int (context, source, stride, count, out)`; ctypes cannot be cached."""
 
     def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         function_type = ir.FunctionType(
@@ -40,32 +41,8 @@ def _call_address(_: Any, address: Any, context: Any, source: Any, count: Any, o
             builder.inttoptr(arguments[0], function_type.as_pointer()), arguments[1:]
         )
 
-    return types.int32(types.uintp, types.uintp, types.uintp, types.intp, types.uintp), generate
+    word, size = types.uintp, types.intp
+    return types.int32(word, word, word, size, size, word), generate
 
 
 call_address: Any = intrinsic(_call_address)
-
-
-@inlined
-def next_key(stream: np.ndarray) -> np.uint64:
-    """SplitMix64 on the counter in `stream[0]`."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    key = stream[0]
-    key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return key ^ (key >> np.uint64(31))
-
-
-@inlined
-def next_uniform(stream: np.ndarray) -> float:
-    return float(next_key(stream) >> np.uint64(11)) * 2.0**-53
-
-
-@inlined
-def random_bits(key: np.uint64, position: int) -> np.uint32:
-    """32 bits that depend on nothing drawn before, so that a loop over positions vectorises."""
-    bits = np.uint32(np.uint32(key) + np.uint32(position) * np.uint32(0x9E3779B9))
-    bits = np.uint32((bits ^ (bits >> np.uint32(16))) * np.uint32(0x21F0AAAD))
-    bits = np.uint32(bits ^ np.uint32(key >> np.uint64(32)))
-    bits = np.uint32((bits ^ (bits >> np.uint32(15))) * np.uint32(0x735A2D97))
-    return np.uint32(bits ^ (bits >> np.uint32(15)))

@@ -1,4 +1,4 @@
-"""Qubits on the Bloch sphere: the paper's rotation gate, mutation, and the three chains.
+"""Qubits on the Bloch sphere: the paper's rotation gate, and mutation.
 
 A qubit is its two angles, so it cannot leave the sphere. Arrays are (chromosomes, variables).
 """
@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .compiler import inlined, kernel, next_key, random_bits
-from .ledger import place
-from .trigonometry import sine_and_cosine
+from .compiler import inlined, kernel
+from .randomness import next_key, random_bits
 
 
 @inlined
@@ -56,26 +55,12 @@ def rotate(
 
 
 @kernel
-def mutate(phi: NDArray, theta: NDArray, chance: float, stream: NDArray) -> None:
-    """Replace both angles of some qubits by pi / 2 less themselves."""
-    quarter_turn = phi.dtype.type(np.pi / 2)
-    for n in range(len(phi)):
+def mutate(turns: NDArray, centre: NDArray, chance: float, stream: NDArray) -> None:
+    """Replace both angles of some qubits by pi / 2 less themselves. An angle is centre + turn."""
+    for n in range(turns.shape[1]):
         key = next_key(stream)
-        for k in range(phi.shape[1]):
+        for k in range(turns.shape[2]):
             if random_bits(key, k) < chance * 2.0**32:
-                phi[n, k], theta[n, k] = _fold(quarter_turn - phi[n, k], quarter_turn - theta[n, k])
-
-
-@kernel
-def read_chains(angles: NDArray, limits: NDArray, chains_out: NDArray) -> None:
-    """All the x chains, then the y and the z. `limits` repeats the bounds for each chromosome."""
-    phi, theta, low, high = angles[0].ravel(), angles[1].ravel(), limits[0], limits[1]
-    flat, count = chains_out.ravel(), len(low)
-    x, y, z = flat[:count], flat[count : 2 * count], flat[2 * count :]
-    for k in range(count):
-        sin_phi, cos_phi = sine_and_cosine(phi[k])
-        sin_theta, cos_theta = sine_and_cosine(theta[k])
-        below, above = low[k], high[k]
-        x[k] = place(cos_phi * sin_theta, below, above)
-        y[k] = place(sin_phi * sin_theta, below, above)
-        z[k] = place(cos_theta, below, above)
+                phi, theta = centre[0, k] + turns[0, n, k], centre[1, k] + turns[1, n, k]
+                phi, theta = _fold(np.pi / 2 - phi, np.pi / 2 - theta)
+                turns[0, n, k], turns[1, n, k] = phi - centre[0, k], theta - centre[1, k]

@@ -7,12 +7,15 @@ from numpy.typing import NDArray
 
 from ..memory import aligned_zeros
 from .compiler import inlined, kernel
+from .lanes import like, padded
 
 
 class Ledger(NamedTuple):
+    #: Every row is padded to whole lanes, with variables that are fixed at zero.
+    n_variables: int
     low: NDArray
     high: NDArray
-    #: (candidates, variables), filled by `ask`.
+    #: (candidates, width), filled by `ask`.
     candidates: NDArray
     #: Filled by the caller before `tell`.
     values: NDArray[np.float64]
@@ -29,12 +32,17 @@ class Ledger(NamedTuple):
         cls, low: NDArray, high: NDArray, n_candidates: int, start: NDArray | None, seed: int
     ) -> "Ledger":
         """The search runs in the precision of `low`."""
+        count, width = len(low), padded(len(low))
+        rows = aligned_zeros((3 + n_candidates, width), low.dtype)
+        rows[0, :count], rows[1, :count] = low, high
+        rows[2, :count] = np.nan if start is None else start
         return cls(
-            low,
-            high,
-            aligned_zeros((n_candidates, len(low)), low.dtype),
+            count,
+            rows[0],
+            rows[1],
+            rows[3:],
             np.zeros(n_candidates),
-            np.full(len(low), np.nan if start is None else start, low.dtype),
+            rows[2],
             np.array([np.inf]),
             np.zeros(1, np.int64),
             np.zeros(1, np.int64),
@@ -53,10 +61,8 @@ class Ledger(NamedTuple):
 @inlined
 def place(coordinate: Any, low: Any, high: Any) -> Any:
     """From [-1, 1] to [low, high], and never outside it."""
-    half = type(low)(0.5)
-    value = (half * high + half * low) + (half * high - half * low) * coordinate
-    value = value if value > low else low
-    return value if value < high else high
+    top, bottom = like(low, 0.5) * high, like(low, 0.5) * low
+    return min(max((top + bottom) + (top - bottom) * coordinate, low), high)
 
 
 @inlined
@@ -74,18 +80,26 @@ def offer_start(ledger: Ledger) -> None:
 
 
 @kernel
-def enter(ledger: Ledger, n_scored: int) -> int:
-    """Count a generation and keep its best. Returns that candidate if it is the best yet, or -1."""
-    values, winner = ledger.values, 0
+def find_winner(ledger: Ledger, n_scored: int) -> int:
+    """The generation's best candidate if it is the best yet, or -1."""
+    values, winner, lowest = ledger.values, 0, np.inf
     for n in range(len(values)):
-        if n >= n_scored or np.isnan(values[n]):
-            values[n] = np.inf
-        if values[n] < values[winner]:
-            winner = n
+        values[n] = values[n] if n < n_scored and not np.isnan(values[n]) else np.inf
+        if values[n] < lowest:
+            winner, lowest = n, values[n]
+    return winner if ledger.generations[0] == 0 or lowest < ledger.best_value[0] else -1
+
+
+@kernel
+def enter(ledger: Ledger, n_scored: int, winner: int) -> None:
+    """Count a generation and keep its winner.
+
+    The caller first writes that candidate again, since the objective may have changed it. That is
+    cheaper than handing every evaluation a copy.
+    """
+    if winner >= 0:
+        offer_start(ledger)
+        ledger.best_value[0] = ledger.values[winner]
+        copy(ledger.best_point, ledger.candidates[winner])
     ledger.generations[0] += 1
     ledger.evaluations[0] += n_scored
-    if ledger.generations[0] > 1 and not values[winner] < ledger.best_value[0]:
-        return -1
-    ledger.best_value[0] = values[winner]
-    copy(ledger.best_point, ledger.candidates[winner])
-    return winner

@@ -1,17 +1,14 @@
 """The generation loop, for objectives that never return to Python."""
 
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import typeof, types
 from numba.extending import overload
 from numpy.typing import NDArray
 
 from . import binary, bloch
 from .compiler import call_address, kernel
-from .ledger import copy
 
 Search = bloch.BlochSearch | binary.BinarySearch
 _METHODS: dict[type, Any] = {bloch.BlochSearch: bloch, binary.BinarySearch: binary}
@@ -20,7 +17,7 @@ POINT_SIGNATURE = types.float64(types.float64[::1])
 
 
 class PopulationScorer(NamedTuple):
-    """A C function `int (context, candidates, count, values_out)`; not 0 ends the search."""
+    """A C function `int (context, candidates, stride, count, values_out)`; 1 ends the search."""
 
     address: int
     context: int
@@ -36,7 +33,7 @@ def tell(search: Search, n_scored: int) -> None:
     _METHODS[type(search)].tell(search, n_scored)
 
 
-def _score(objective, candidates, values, count):  # type: ignore[no-untyped-def]
+def _score(objective, candidates, size, values, count):  # type: ignore[no-untyped-def]
     raise TypeError("Only compiled code calls this.")
 
 
@@ -52,20 +49,31 @@ def _compiled_tell(search: Any, n_scored: Any) -> Callable:
     return lambda search, n_scored: method(search, n_scored)
 
 
-@overload(_score, strict=False)
-def _compiled_score(objective: Any, candidates: Any, values: Any, count: Any) -> Callable:
-    def all_at_once(objective: Any, candidates: Any, values: Any, count: Any) -> bool:
+# Counting the references to each row, atomically, would take longer than a cheap objective.
+_UNCOUNTED: Any = {"_nrt": False}
+
+
+@overload(_score, strict=False, jit_options=_UNCOUNTED)
+def _compiled_score(
+    objective: Any, candidates: Any, size: Any, values: Any, count: Any
+) -> Callable:
+    def all_at_once(objective: Any, candidates: Any, size: Any, values: Any, count: Any) -> bool:
         address, context = objective
         return (
-            call_address(address, context, candidates.ctypes.data, count, values.ctypes.data) != 0
+            call_address(
+                address,
+                context,
+                candidates.ctypes.data,
+                candidates.shape[1],
+                count,
+                values.ctypes.data,
+            )
+            != 0
         )
 
-    def one_by_one(objective: Any, candidates: Any, values: Any, count: Any) -> bool:
-        # The objective gets a copy, which it may change.
-        point = np.empty(candidates.shape[1])
+    def one_by_one(objective: Any, candidates: Any, size: Any, values: Any, count: Any) -> bool:
         for n in range(count):
-            copy(point, candidates[n])
-            values[n] = objective(point)
+            values[n] = objective(candidates[n, :size])
         return False
 
     return one_by_one if isinstance(objective, types.FunctionType) else all_at_once
@@ -80,7 +88,7 @@ def _evolve(
         if count <= 0:
             return generation, False
         ask(search)
-        reached = _score(objective, ledger.candidates, ledger.values, count)
+        reached = _score(objective, ledger.candidates, ledger.n_variables, ledger.values, count)
         tell(search, count)
         bests_out[generation] = ledger.best_value[0]
         if reached or ledger.best_value[0] <= target:
@@ -93,17 +101,15 @@ def _evolve(
 evolve = kernel(_evolve)
 
 
-@cache
-def _evolve_for_points(search_type: Any) -> Callable:
-    # Declared by signature, so that one cached loop serves every function.
-    objective = types.FunctionType(POINT_SIGNATURE)
-    signature = (search_type, objective, types.int64, types.float64, types.float64[::1])
-    dispatcher = kernel(_evolve)
-    dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return dispatcher
+_POINT_LOOPS: dict[type, Callable] = {}
 
 
 def evolve_points(search: Search) -> Callable:
-    """`evolve`, for an objective that Numba compiled with POINT_SIGNATURE."""
-    return _evolve_for_points(typeof(search))
+    """`evolve`, for a float64 search and an objective that Numba compiled with POINT_SIGNATURE."""
+    if type(search) not in _POINT_LOOPS:
+        # Declared by signature, so that one cached loop serves every function.
+        objective, loop = types.FunctionType(POINT_SIGNATURE), kernel(_evolve)
+        loop.compile((typeof(search), objective, types.int64, types.float64, types.float64[::1]))
+        loop.disable_compile()
+        _POINT_LOOPS[type(search)] = loop
+    return _POINT_LOOPS[type(search)]

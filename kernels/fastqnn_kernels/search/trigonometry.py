@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .compiler import inlined
+from .lanes import all_below, is_single, like, nearest_whole
 
 # Chebyshev fits in r^2, on |r| <= pi / 2, of (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2.
 _SINE_32 = (
@@ -39,34 +40,48 @@ _COSINE_64 = (
     0.04166666666666634,
     -0.5,
 )
-
-
-@inlined
-def is_single(x: Any) -> bool:
-    """Folds to a constant."""
-    real = type(x)
-    return real(1) + real(1e-10) == real(1)
+# The float32 fits again, for sqrt(2) sin(r / 2) / r and sqrt(2) cos(r / 2).
+_HALF_COSINE = tuple(2**0.5 * c / 4 ** (4 - k) for k, c in enumerate((*_COSINE_32, 1)))
+_HALF_SINE = tuple(0.5**0.5 * c / 4 ** (4 - k) for k, c in enumerate((*_SINE_32, 1)))
+# Fits in r^2, up to _SMALL_TURN, of sin(r) / r and (1 - cos(r)) / r^2.
+_SMALL_TURN = 0.5
+_SMALL_SINE = (0.00825921854, -0.166659726, 0.999999904)
+_SMALL_VERSINE = (0.0013796173, -0.0416657982, 0.499999988)
 
 
 @inlined
 def _horner(x: Any, coefficients: tuple[float, ...]) -> Any:
-    real = type(x)
-    total = real(coefficients[0])
+    total = like(x, coefficients[0])
     for coefficient in coefficients[1:]:
-        total = total * x + real(coefficient)
+        total = total * x + like(x, coefficient)
     return total
+
+
+@inlined
+def within_half_turn(angle: Any) -> Any:
+    return angle - nearest_whole(angle * like(angle, 0.5 / np.pi)) * like(angle, 2 * np.pi)
 
 
 @inlined
 def sine_and_cosine(angle: Any) -> tuple[Any, Any]:
     """In the angle's own precision, for angles of a few turns."""
-    real = type(angle)
-    half_turns = np.rint(angle * real(1 / np.pi))
-    r = angle - half_turns * real(np.pi)
-    sign = real(1) - real(2) * abs(half_turns - real(2) * np.rint(half_turns * real(0.5)))
-    square = r * r
+    one, half_turns = like(angle, 1), nearest_whole(angle * like(angle, 1 / np.pi))
+    r = angle - half_turns * like(angle, np.pi)
+    is_odd = half_turns - like(angle, 2) * nearest_whole(half_turns * like(angle, 0.5))
+    sign, square = one - like(angle, 2) * is_odd * is_odd, r * r
     if is_single(angle):
         odd, even = _horner(square, _SINE_32), _horner(square, _COSINE_32)
     else:
         odd, even = _horner(square, _SINE_64), _horner(square, _COSINE_64)
-    return sign * (r + r * square * odd), sign * (real(1) + square * even)
+    return sign * (r + r * square * odd), sign * (one + square * even)
+
+
+@inlined
+def sine_and_versine(turn: Any) -> tuple[Any, Any]:
+    """The sine, and 1 less the cosine, of float32 lanes. Errors shrink with the turn."""
+    square = turn * turn
+    if all_below(square, _SMALL_TURN**2):
+        return turn * _horner(square, _SMALL_SINE), square * _horner(square, _SMALL_VERSINE)
+    r = within_half_turn(turn)
+    sine, cosine = r * _horner(r * r, _HALF_SINE), _horner(r * r, _HALF_COSINE)
+    return sine * cosine, sine * sine
