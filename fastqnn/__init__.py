@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ._estimators.regressor import QNNRegressor as QNNRegressor
     from ._files.archive import ModelFileError as ModelFileError
     from ._files.models import load as load
+    from ._files.models import load_network as load_network
     from ._minimize import minimize as minimize
     from ._network import Network as Network
     from ._rejection import RejectionCurve as RejectionCurve
@@ -49,6 +50,7 @@ _HOMES = {
     "SpeakerIdentifier": "_speakers.identifier",
     "TableModel": "_tables.model",
     "load": "_files.models",
+    "load_network": "_files.models",
     "minimize": "_minimize",
     "rejection_curve": "_rejection",
 }

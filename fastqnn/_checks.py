@@ -134,9 +134,3 @@ def all_or_nothing(model: Any) -> Iterator[None]:
         vars(model).clear()
         vars(model).update(before)
         raise
-
-
-def check_loaded(**conditions: object) -> None:
-    """For a model read from a file: each named part must agree with the rest."""
-    if wrong := [name for name, holds in conditions.items() if not holds]:
-        raise ValueError(f"these parts of the model do not fit the rest: {', '.join(wrong)}")

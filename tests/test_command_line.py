@@ -1,11 +1,14 @@
 import io
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import r2_score, root_mean_squared_error
 
 from fastqnn import QNNRegressor, load
+from fastqnn._cli.common import scores
 
 from .helpers import class_data, run_python, smooth_data, wave_data
 
@@ -41,6 +44,28 @@ def test_help_imports_nothing_heavy():
         "import sys; from fastqnn import _cli; _cli.build_parser(); print('numpy' in sys.modules)"
     )
     assert run_python(code).strip() == "False"
+
+
+def test_commands_on_a_model_of_tables_import_neither_scikit_learn_nor_scipy(command, frame):
+    frame.to_csv("data.csv", index=False)
+    command("fit", "data.csv", "--target", "species", "-o", "model", *QUICK)
+    code = """
+import sys, fastqnn
+from fastqnn._cli import main
+assert main(["predict", *sys.argv[1:]]) == main(["evaluate", *sys.argv[1:]]) == 0
+print(fastqnn.load_network(sys.argv[1]).parameters.sum(), {"sklearn", "scipy"} & set(sys.modules))
+"""
+    last = run_python(code, Path("model").resolve(), Path("data.csv").resolve()).splitlines()[-1]
+    assert last == f"{load('model').network_.parameters.sum()} set()"
+
+
+@pytest.mark.parametrize("shape", [(9,), (9, 3)])
+def test_scores_are_scikit_learns(shape):
+    truth, predicted = np.random.default_rng(0).normal(size=(2, *shape))
+    if len(shape) > 1:
+        truth[:, 1:] = predicted[:, 2] = 4
+    expected = root_mean_squared_error(truth, predicted), r2_score(truth, predicted)
+    assert tuple(scores(truth, predicted, False).values()) == pytest.approx(expected)
 
 
 def test_classes_from_fit_to_predict(command, frame):

@@ -22,7 +22,7 @@ def bump(t):
 @each_basis
 @pytest.mark.parametrize("n_terms", [1, 2, 20, 33])
 def test_bases_are_orthonormal_and_their_integrals_right(basis, n_terms):
-    values = BASES[basis].values(middles(2**14), n_terms)
+    values = BASES[basis](middles(2**14), n_terms)
     np.testing.assert_allclose(values.T @ values / 2**14, np.eye(n_terms), atol=1e-3)
     curve = np.random.default_rng(0).normal(size=(1, 128))
     expected = curve.repeat(128, axis=1) @ values / 2**14
@@ -31,8 +31,42 @@ def test_bases_are_orthonormal_and_their_integrals_right(basis, n_terms):
     )
 
 
+def twin_expansion(basis, n_terms, curve, times):
+    """Gauss-Legendre quadrature between all the cells' edges and the Walsh functions' jumps."""
+    t = (times - times[0]) / np.ptp(times)
+    edges = np.r_[0, (t[1:] + t[:-1]) / 2, 1]
+    cuts = np.union1d(edges, np.linspace(0, 1, 513))
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    points = (cuts[:-1, None] + np.diff(cuts)[:, None] * (nodes + 1) / 2).ravel()
+    heights = curve[np.searchsorted(edges, points) - 1]
+    return heights * np.outer(np.diff(cuts), weights / 2).ravel() @ BASES[basis](points, n_terms)
+
+
+@each_basis
+@pytest.mark.parametrize(("length", "n_terms"), [(2, 5), (255, 1), (256, 7), (513, 300)])
+def test_the_expansion_kernel_matches_its_twin(level, basis, length, n_terms):
+    rng = np.random.default_rng(length)
+    curves, times = rng.normal(size=(2, 1, length)), rng.uniform(0.1, 1, (2, length)).cumsum(axis=1)
+    found = BasisExpansion(basis, n_terms).fit_transform(curves, times=times)
+    expected = twin_expansion(basis, n_terms, curves[1, 0], times[1])
+    np.testing.assert_allclose(found[1], expected, atol=1e-11)
+
+
+def test_a_curves_coefficients_do_not_depend_on_its_batch(dtype):
+    rng = np.random.default_rng(0)
+    curves = rng.normal(size=(700, 5, 600)).astype(dtype)[:, :, ::2]
+    times = rng.uniform(0.1, 1, (700, 300)).cumsum(axis=1)
+    curves[[153, 699], 3, 7:20] = np.nan
+    expand = BasisExpansion(n_basis=9).fit_transform
+    own, shared = expand(curves, times=times), expand(curves, times=times[0])
+    np.testing.assert_array_equal(own, expand(list(curves), times=times.tolist()))
+    for n in (0, 153, 699):
+        np.testing.assert_array_equal(own[n], expand(curves[n : n + 1], times=times[n])[0])
+        np.testing.assert_array_equal(shared[n], expand(curves[n : n + 1], times=times[0])[0])
+
+
 def test_walsh_functions_by_hand():
-    signs = BASES["walsh"].values(middles(64), 20)
+    signs = BASES["walsh"](middles(64), 20)
     assert (np.diff(signs, axis=0) != 0).sum(axis=0).tolist() == list(range(20))
     steps, walsh = [[4, 2, 2, 0, 0, 2, -2, 0]], BasisExpansion("walsh", 8)
     np.testing.assert_allclose(walsh.fit_transform(steps), [[1, 1, 0, 1, 0, 0, 1, 0]], atol=1e-15)
@@ -80,6 +114,9 @@ def test_gaps_single_points_and_short_curves(basis):
         (np.array([[[1, np.inf]]]), None, "infinity"),
         (np.ones((2, 1, 3)), [0, 1], "one entry a sample"),
         (np.ones((2, 1, 3)), [0, 2, 1], "increasing"),
+        (np.ones((2, 1, 3)), [0, 2, np.inf], "finite"),
+        (np.ones((2, 1, 3)), [[0, 1, 2], [0, 1]], "Case 1's times must have one entry"),
+        (np.ones((2, 1, 3)), np.array([[0, 1, 2], [0, np.nan, 2]]), "Case 1's times must be"),
     ],
 )
 def test_bad_curves_are_named(X, times, message):

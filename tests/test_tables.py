@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastqnn._tables.columns import choose_inputs
+from fastqnn._tables.choosing import choose_inputs
 from fastqnn._tables.layout import ReadOptions
 from fastqnn._tables.reading import read_table
 
@@ -20,12 +20,12 @@ SEMICOLONS = "width;mass;kind\n1,5;1200;café\n-0,25;;b, c\n3;2500,75;café\n4e-
 TABS = SEMICOLONS.replace(";", "\t").replace(",5", ".5").replace(",25", ".25").replace(",75", ".75")
 
 
-@pytest.fixture
-def read(tmp_path):
+@pytest.fixture(params=[(), ("width", "mass")], ids=["as text", "as numbers"])
+def read(request, tmp_path):
     def read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, ReadOptions(**options), lambda notice: None)
+        return read_table(path, ReadOptions(**options), lambda notice: None, request.param)
 
     return read
 
@@ -49,6 +49,7 @@ def assert_clean(table):
         CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),
         CLEAN.replace("\n", ",\n", 1),
         CLEAN.replace("\n", "\r\n"),
+        TABS.replace("b, c", '"b, c"').replace("width", '"width"'),
         CLEAN.replace("\n", "\r").rstrip(),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("cp1252"),
@@ -69,6 +70,16 @@ def assert_clean(table):
 )
 def test_every_form_gives_the_clean_table(read, content):
     assert_clean(read(content))
+
+
+@pytest.mark.parametrize("sep", ",\t|")
+@pytest.mark.parametrize("gap", ["", "nan", "NA", " "])
+def test_plain_files_with_gaps_spaces_and_titles(read, sep, gap):
+    text = f"Mesures à Orléans\nwidth,mass,kind\n +1.5 ,{gap},a\n,,\n.5e1,007, b"
+    table = read(text.replace(",", sep))
+    np.testing.assert_array_equal(table.numbers("width"), [1.5, 5])
+    np.testing.assert_array_equal(table.numbers("mass"), [np.nan, 7])
+    assert table.texts("kind")[0] == ["a", "b"]
 
 
 def test_parquet_and_chinese(read, tmp_path):
@@ -95,6 +106,7 @@ def test_parquet_and_chinese(read, tmp_path):
         (CLEAN.replace(",d", ',"d\n5,6,e'), "line 5 has a quote"),
         (CLEAN + ",3707.75,Total\n", "line 6, column 'kind'.*totals"),
         (CLEAN.replace("kind\n", "kind\n,-,\n"), "line 2, column 'mass'.*second header"),
+        (CLEAN.replace("kind\n", "kind\n,,-\n"), "line 2, column 'kind'.*second header"),
         (CLEAN.replace("mass", "width"), "two columns named 'width'"),
         (CLEAN.partition("\n")[2], "--no-header"),
         ("a;b\n1,234;x\n5,678;y\n", "line 2, column 'a'.*--decimal"),

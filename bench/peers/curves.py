@@ -71,7 +71,7 @@ def _expansion_speed() -> None:
     heading(
         "Expansion of 3 channels x 200 samples in 20 terms", "curves", "NumPy", "fastqnn", "ratio"
     )
-    values = BASES["legendre"].values
+    values = BASES["legendre"]
     fixed, ragged = make_curves(10_000, 200)[0], make_curves(1000, 200, ragged=True)[0]
     times = np.random.default_rng(0).uniform(0.1, 1, (1000, 200)).cumsum(axis=1)
     table, expand = values(np.linspace(0, 1, 200), 20), BasisExpansion(n_basis=20).fit_transform

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import r2_score, root_mean_squared_error
 
 from .._files.atomic import check_destination
-from .._files.models import load
+from .._files.models import load_predictor
 from .._tables.layout import ReadOptions
 from .._tables.reading import read_table
-from .._tables.table import Table
+from .._tables.table import Table, arrow
+from .._threads import count_threads
 from . import say
 
 TABLE_OPTIONS = ("sep", "decimal", "skip_rows", "header", "target", "drop", "keep", "text")
@@ -32,22 +32,30 @@ def check_output(output: str, *inputs: str) -> None:
         raise ValueError(f"{output} is an input of this command. Choose another output.")
 
 
-def open_table(options: Namespace) -> Table:
+def _numeric_inputs(model: Any) -> set[str]:
+    if hasattr(model, "columns_"):
+        return {column["name"] for column in model.columns_ if "fill" in column}
+    return set(getattr(model, "feature_names_in_", ()))
+
+
+def open_table(options: Namespace, model: Any = None) -> Table:
     if os.path.isdir(options.data):
         raise ValueError(f"{options.data} is a folder, but a table is needed.")
     reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-    return read_table(options.data, reading, say)
+    arrow().set_cpu_count(count_threads(options.jobs))
+    return read_table(options.data, reading, say, _numeric_inputs(model))
 
 
 def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDArray]:
     """Whole numbers however they are written, unless a leading zero marks them as codes."""
     (values, strays), (distinct, places) = table.try_numbers(name), table.texts(name, literal)
-    texts = np.array(distinct, object)[places]
+    texts = np.array(distinct)
     if literal or strays.any() or any(re.match(r"0\d", text) for text in distinct):
-        return texts != "", texts[texts != ""].astype(str)
+        known = (texts != "")[places]
+        return known, texts[places[known]]
     known = np.isfinite(values)
     is_whole = (values[known] % 1 == 0).all() and (np.abs(values[known]) < 2**53).all()
-    return known, values[known].astype(np.int64) if is_whole else texts[known].astype(str)
+    return known, values[known].astype(np.int64) if is_whole else texts[places[known]]
 
 
 def read_targets(
@@ -74,7 +82,7 @@ def read_targets(
 
 def open_model(options: Namespace) -> tuple[Any, str]:
     """The model, and its kind: "table", "curves" or "speakers"."""
-    model = load(options.model)
+    model = load_predictor(options.model)
     name = type(model).__name__
     kind = {
         "SpeakerIdentifier": "speakers",
@@ -132,8 +140,13 @@ def open_curves(model: Any, options: Namespace) -> Any:
 def scores(truth: NDArray, predicted: NDArray, has_classes: bool) -> dict[str, float]:
     if has_classes:
         return {"accuracy": float(np.mean(truth.astype(str) == predicted.astype(str)))}
-    result = {"RMSE": float(root_mean_squared_error(truth, predicted))}
-    return result | ({"R2": float(r2_score(truth, predicted))} if len(truth) > 1 else {})
+    # As scikit-learn's metrics, averaged over the outputs; importing those would take a second.
+    truth = truth.reshape(len(truth), -1)
+    errors = np.mean((truth - predicted.reshape(truth.shape)) ** 2, axis=0)
+    spread = truth.var(axis=0)
+    unexplained = np.divide(errors, spread, out=np.sign(errors), where=spread > 0)
+    result = {"RMSE": float(np.sqrt(errors).mean())}
+    return result | ({"R2": float(1 - unexplained.mean())} if len(truth) > 1 else {})
 
 
 def format_scores(values: dict[str, float]) -> str:

@@ -13,7 +13,7 @@ from . import common, say
 
 
 def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
-    table = common.open_table(options)
+    table = common.open_table(options, model)
     n_targets = getattr(model, "n_outputs_", 1)
     inputs = {table.find(name) for name in getattr(model, "feature_names_in_", [])}
     others = [name for name in table.columns if name not in inputs]
@@ -31,7 +31,7 @@ def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
     spelt = [label for label in getattr(model, "classes_", []) if isinstance(label, str)]
     literal = any(map(is_missing, spelt)) or (bool(spelt) and all(map(is_number, spelt)))
     rows, truth = common.read_targets(table, names, hasattr(model, "classes_"), literal)
-    return truth, estimator.predict(X[rows])
+    return truth, estimator.predict(X)[rows]
 
 
 def _spelling(label: object) -> str:

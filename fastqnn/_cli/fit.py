@@ -13,7 +13,8 @@ from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
 from .._files.text import is_number, read_text
 from .._problem.samples import Scaling
-from .._tables import columns as table_columns
+from .._tables.choosing import choose_inputs, holds_numbers, learn_columns
+from .._tables.columns import encode
 from .._tables.model import TableModel
 from .._tables.table import Table
 from .._training.folds import group_copies
@@ -96,7 +97,7 @@ def _table_job(options: Namespace) -> Job:
     drop, keep, text = (
         set(map(table.require, given)) for given in (options.drop, options.keep, options.text)
     )
-    is_text = names[0] in text or not table_columns.holds_numbers(table, names[0])
+    is_text = names[0] in text or not holds_numbers(table, names[0])
     if not is_text and options.task != "classification":
         table.numbers(names[0], " Correct it, or give --task classification.")
     inferred = len(names) == 1 and (
@@ -111,16 +112,16 @@ def _table_job(options: Namespace) -> Job:
         )
     rows, targets = common.read_targets(table, names, has_classes, names[0] in text)
     others = [name for name in table.columns if name not in names and name not in drop]
-    inputs = table_columns.choose_inputs(table, others, text, keep | text, say)
+    inputs = choose_inputs(table, others, text, keep | text, say)
 
-    all_columns = table_columns.learn_columns(table, inputs, rows)
-    all_inputs = table_columns.encode(table, all_columns, say)
+    all_columns = learn_columns(table, inputs, rows)
+    all_inputs = encode(table, all_columns, say)
 
     def train(chosen: NDArray) -> TableModel:
         columns, X = all_columns, all_inputs
         if len(chosen) < len(rows):
-            columns = table_columns.learn_columns(table, inputs, rows[chosen])
-            X = table_columns.encode(table, columns, _unsaid)
+            columns = learn_columns(table, inputs, rows[chosen])
+            X = encode(table, columns, _unsaid)
         estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
         return TableModel._of(columns, names, estimator.fit(X[rows[chosen]], targets[chosen]))
 

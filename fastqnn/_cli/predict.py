@@ -31,7 +31,7 @@ def _columns(model: Any, kind: str, options: Namespace) -> dict[str, Any]:
         curves = common.open_curves(model, options)
         estimator, inputs = model, (curves.cases, curves.times)
     else:
-        estimator, X = common.table_inputs(model, common.open_table(options))
+        estimator, X = common.table_inputs(model, common.open_table(options, model))
         inputs = (X,)  # type: ignore[assignment]
     predicted = estimator.predict(*inputs)
     if predicted.ndim == 2 and predicted.shape[1] > 1:

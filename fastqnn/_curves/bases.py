@@ -1,19 +1,8 @@
-"""Orthonormal functions on [0, 1]. Each table is (times, terms)."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""Orthonormal functions on [0, 1], as tables (times, terms). The kernels hold their integrals."""
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
-
-Table = Callable[[NDArray, int], NDArray]
-
-
-class Basis(NamedTuple):
-    values: Table
-    #: Antiderivatives, each with any constant.
-    integrals: Table
 
 
 def _walsh_cells(n_terms: int) -> NDArray:
@@ -26,49 +15,26 @@ def _walsh_cells(n_terms: int) -> NDArray:
     return signs
 
 
-def _cell_of(t: NDArray, n_cells: int) -> NDArray:
-    return np.minimum((t * n_cells).astype(np.intp), n_cells - 1)
-
-
 def _walsh(t: NDArray, n_terms: int) -> NDArray:
     signs = _walsh_cells(n_terms)
-    return signs[_cell_of(t, len(signs))].astype(np.float64)
+    return signs[np.minimum((t * len(signs)).astype(np.intp), len(signs) - 1)].astype(np.float64)
 
 
-def _walsh_integrals(t: NDArray, n_terms: int) -> NDArray:
-    signs = _walsh_cells(n_terms)
-    cell = _cell_of(t, len(signs))
-    past_cell_end = (t * len(signs) - cell - 1)[:, None]
-    return (signs.cumsum(axis=0, dtype=np.int32)[cell] + past_cell_end * signs[cell]) / len(signs)
+def _waves(t: NDArray, rates: NDArray, phases: NDArray | float) -> NDArray:
+    return np.column_stack([np.ones(len(t)), np.sqrt(2) * np.cos(t[:, None] * rates - phases)])
 
 
-def _waves(rates_and_phases: Callable[[NDArray], tuple[NDArray, NDArray | float]]) -> Basis:
-    """The constant 1, then sqrt(2) cos(rate t - phase) for terms 1, 2, ..."""
+def _fourier(t: NDArray, n_terms: int) -> NDArray:
+    terms = np.arange(1, n_terms)
+    return _waves(t, 2 * np.pi * ((terms + 1) // 2), np.pi / 2 * (terms % 2))
 
-    def values(t: NDArray, n_terms: int) -> NDArray:
-        rates, phases = rates_and_phases(np.arange(1, n_terms))
-        return np.column_stack([np.ones(len(t)), np.sqrt(2) * np.cos(t[:, None] * rates - phases)])
 
-    def integrals(t: NDArray, n_terms: int) -> NDArray:
-        rates, phases = rates_and_phases(np.arange(1, n_terms))
-        return np.column_stack([t, np.sqrt(2) / rates * np.sin(t[:, None] * rates - phases)])
-
-    return Basis(values, integrals)
+def _cosine(t: NDArray, n_terms: int) -> NDArray:
+    return _waves(t, np.pi * np.arange(1, n_terms), 0.0)
 
 
 def _legendre(t: NDArray, n_terms: int) -> NDArray:
     return legvander(2 * t - 1, n_terms - 1) * np.sqrt(2 * np.arange(n_terms) + 1)
 
 
-def _legendre_integrals(t: NDArray, n_terms: int) -> NDArray:
-    polynomials = legvander(2 * t - 1, n_terms)
-    higher = (polynomials[:, 2:] - polynomials[:, :-2]) / np.sqrt(8 * np.arange(1, n_terms) + 4)
-    return np.column_stack([t, higher])
-
-
-BASES = {
-    "walsh": Basis(_walsh, _walsh_integrals),
-    "fourier": _waves(lambda term: (2 * np.pi * ((term + 1) // 2), np.pi / 2 * (term % 2))),
-    "cosine": _waves(lambda term: (np.pi * term, 0.0)),
-    "legendre": Basis(_legendre, _legendre_integrals),
-}
+BASES = {"walsh": _walsh, "fourier": _fourier, "cosine": _cosine, "legendre": _legendre}

@@ -1,6 +1,6 @@
 """The transformer from curves to coefficients."""
 
-from functools import lru_cache
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,31 +15,21 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from .._checks import all_or_nothing, check_loaded, check_settings, is_plain
-from .._files.saveable import Saveable
-from .._threads import single_threaded_blas
+from fastqnn_kernels.dispatch import kernels_for
+
+from .._checks import all_or_nothing, check_settings, is_plain, readable
+from .._files.saveable import Saveable, check_loaded
+from .._threads import count_threads
 from .bases import BASES
 from .sampling import Batch, bridge_gaps, check_times, gather, is_table, masks_as_gaps
 
 MAX_TERMS = 4096
-# Entries of the table of cell integrals that are held at once.
-_BLOCK_ENTRIES = 1 << 20
 
 CURVE_CONSTRAINTS: dict[str, list] = {
     "basis": [StrOptions(set(BASES))],
     "n_basis": [Interval(Integral, 1, MAX_TERMS, closed="both"), StrOptions({"auto"})],
     "domain": [tuple, list, None],
 }
-
-
-def _over_cells(basis: str, n_terms: int, edges: NDArray) -> NDArray:
-    integrals = BASES[basis].integrals(edges, n_terms)
-    return integrals[1:] - integrals[:-1]
-
-
-@lru_cache(maxsize=64)
-def _over_equal_cells(basis: str, n_terms: int, length: int) -> NDArray:
-    return _over_cells(basis, n_terms, np.linspace(0, 1, length + 1))
 
 
 def automatic_terms(length: float, n_channels: int) -> int:
@@ -102,14 +92,15 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
             batches = self._batches(X, times, self if owner is None else owner, reset=True)
             lengths = [batch.values.shape[2] for batch in batches]
             self.n_channels_ = batches[0].values.shape[1]
-            self.length_, self.times_ = (
-                (lengths[0], batches[0].times) if len(batches) == 1 else (None, None)
-            )
+            grids = batches[0].times
+            shared = len(batches) == 1 and (grids is None or len(grids) == 1)
+            self.length_ = lengths[0] if shared else None
+            self.times_ = grids[0] if shared and grids is not None else None
             typical = np.median(np.repeat(lengths, [len(batch.cases) for batch in batches]))
             automatic = automatic_terms(typical, self.n_channels_)
             self.n_basis_ = automatic if self.n_basis == "auto" else int(self.n_basis)
             self._typical_length, self._was_timed = int(typical), times is not None
-            return self._expand(batches)
+            return self._expand(batches, owner)
 
     def _transform(self, X: Any, times: Any, owner: Any = None) -> NDArray[np.float64]:
         batches = self._batches(X, times, self if owner is None else owner, reset=False)
@@ -121,8 +112,9 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
         if times is None and self._was_timed:
             if any(batch.values.shape[2] != self.length_ for batch in batches):
                 raise ValueError("The training curves came with times, so these need times too.")
-            batches = [batch._replace(times=self.times_) for batch in batches]
-        return self._expand(batches)
+            grid: Any = self.times_
+            batches = [batch._replace(times=grid[None]) for batch in batches]
+        return self._expand(batches, owner)
 
     def _batches(self, X: Any, times: Any, owner: Any, reset: bool) -> list[Batch]:
         flat = is_table(X)
@@ -141,56 +133,50 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
         return gather(X, times)
 
     def _to_unit_interval(self, times: NDArray) -> NDArray:
+        """Of one grid, or of a row for each."""
+        first, last = times[..., :1], times[..., -1:]
         if self.domain is None:
-            return (
-                (times - times[0]) / (times[-1] - times[0]) if len(times) > 1 else np.array([0.5])
-            )
+            return (times - first) / (last - first) if times.shape[-1] > 1 else 0 * times + 0.5
         start, end = check_times(self.domain, 2, "domain")
-        if times[0] < start or times[-1] > end:
+        if first.min() < start or last.max() > end:
             raise ValueError(
-                f"times run from {times[0]} to {times[-1]}, outside domain {self.domain}."
+                f"times run from {first.min()} to {last.max()}, outside domain {self.domain}."
             )
         return (times - start) / (end - start)
 
-    def _integrate(self, curves: NDArray, times: NDArray | None) -> NDArray:
-        """(curves, time) to (curves, n_basis_)."""
-        length, step = curves.shape[1], _BLOCK_ENTRIES // self.n_basis_
+    def _unit_grids(self, times: NDArray | None) -> NDArray | None:
         if times is None and self.domain is not None:
             raise ValueError("domain is a span of times, but the curves came without times.")
-        if times is None and length * 16 <= step:
-            return curves @ _over_equal_cells(self.basis, self.n_basis_, length)
-        edges, total = self._cell_edges(length, times), np.zeros((len(curves), self.n_basis_))
-        for first in range(0, length, step):
-            cells = _over_cells(self.basis, self.n_basis_, edges[first : first + step + 1])
-            total += curves[:, first : first + step] @ cells
-        return total
-
-    def _cell_edges(self, length: int, times: NDArray | None) -> NDArray:
         if times is None:
-            return np.linspace(0, 1, length + 1)
-        centres = self._to_unit_interval(times)
-        return np.concatenate([[0], (centres[1:] + centres[:-1]) / 2, [1]])
+            return None
+        return np.ascontiguousarray(self._to_unit_interval(np.atleast_2d(times)))
 
     def _grid_matrix(self) -> NDArray:
         """(time, n_basis_): the expansion on the training grid, as a matrix."""
-        return _over_cells(self.basis, self.n_basis_, self._cell_edges(self.length_, self.times_))
+        grid = self._unit_grids(self.times_)
+        return kernels_for(np.float64).cell_integrals(self.basis, self.n_basis_, self.length_, grid)
 
-    def _expand(self, batches: list[Batch]) -> NDArray[np.float64]:
-        n_channels = self.n_channels_
-        result = np.empty((sum(len(batch.cases) for batch in batches), n_channels * self.n_basis_))
-        with single_threaded_blas(), np.errstate(invalid="ignore"):
-            for cases, values, times in batches:
-                curves = values.reshape(-1, values.shape[2])
-                coefficients = self._integrate(curves, times)
-                # A gap spoils its curve's mean, so clean curves need no pass of their own.
-                if len(spoilt := np.flatnonzero(~np.isfinite(coefficients[:, 0]))):
-                    bridged = [
-                        bridge_gaps(curves[n], times, cases[n // n_channels], n % n_channels)
-                        for n in spoilt
-                    ]
-                    coefficients[spoilt] = self._integrate(np.array(bridged), times)
-                result[cases] = coefficients.reshape(len(cases), -1)
-        return result
+    def _expand(self, batches: list[Batch], owner: Any) -> NDArray[np.float64]:
+        n_channels, threads = (
+            self.n_channels_,
+            partial(count_threads, getattr(owner, "n_jobs", None)),
+        )
+        expand, parts = partial(kernels_for(np.float64).expand, self.basis, self.n_basis_), []
+        for cases, values, times in batches:
+            curves, grids = readable(values).reshape(-1, values.shape[2]), self._unit_grids(times)
+            coefficients = expand(curves, grids, threads)
+            # A gap spoils its curve's mean, so clean curves need no pass of their own.
+            if len(spoilt := np.flatnonzero(~np.isfinite(coefficients[:, 0]))):
+                if grids is not None and len(grids) > 1:
+                    grids = grids[spoilt // n_channels]
+                bridged = bridge_gaps(
+                    curves[spoilt], grids, cases[spoilt // n_channels], spoilt % n_channels
+                )
+                coefficients[spoilt] = expand(bridged, grids, threads)
+            parts.append(coefficients.reshape(len(cases), -1))
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts)[np.concatenate([batch.cases for batch in batches]).argsort()]
 
     def _synthesise(self, coefficients: NDArray, times: Any) -> NDArray:
         """(n, channels * n_basis_) to (n, channels, time)."""
@@ -204,7 +190,7 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
         else:
             t = self._to_unit_interval(times)
         by_channel = coefficients.reshape(len(coefficients), self.n_channels_, self.n_basis_)
-        return by_channel @ BASES[self.basis].values(t, self.n_basis_).T
+        return by_channel @ BASES[self.basis](t, self.n_basis_).T
 
     def inverse_transform(self, X: ArrayLike, times: Any = None) -> NDArray[np.float64]:
         """The curves that coefficients stand for, on the training grid or at `times`.

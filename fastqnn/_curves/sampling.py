@@ -1,4 +1,4 @@
-"""Curves in any accepted form, as batches that share one grid of times."""
+"""Curves in any accepted form, as batches of one length."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ class Batch(NamedTuple):
     cases: NDArray[np.intp]
     #: (cases, channels, time), with NaN for a gap.
     values: NDArray
-    #: None for equal cells.
+    #: One row for all the cases, or a row for each. None for equal cells.
     times: NDArray | None
 
 
@@ -40,18 +40,29 @@ def _shape(case: Any, number: int) -> tuple[int, ...]:
         ) from None
 
 
-def check_times(times: Any, length: int | None, whose: str = "times") -> NDArray[np.float64]:
-    """Dates and durations become seconds."""
+def _as_seconds(times: Any) -> NDArray[np.float64]:
     array = np.asarray(times)
     if array.dtype.kind in "mM":
         elapsed = array - np.datetime64(0, "s") if array.dtype.kind == "M" else array
         array = elapsed / np.timedelta64(1, "s")
-    array = array.astype(np.float64)
+    return array.astype(np.float64, copy=False)
+
+
+def _rise(grids: NDArray) -> Any:
+    """For each grid, whether it is strictly increasing over a finite span."""
+    with np.errstate(all="ignore"):
+        spans = grids[..., -1] - grids[..., 0]
+    return (grids[..., 1:] > grids[..., :-1]).all(axis=-1) & np.isfinite(spans)
+
+
+def check_times(times: Any, length: int | None, whose: str = "times") -> NDArray[np.float64]:
+    """Dates and durations become seconds."""
+    array = _as_seconds(times).copy()
     if array.ndim != 1 or not len(array) or length not in (None, len(array)):
         raise ValueError(
             f"{whose} must have one entry a sample ({length}), got shape {array.shape}."
         )
-    if not (np.isfinite(array).all() and (array[1:] > array[:-1]).all()):
+    if not _rise(array):
         raise ValueError(f"{whose} must be finite and strictly increasing.")
     return array
 
@@ -83,41 +94,66 @@ def _check_case(case: Any, number: int, n_channels: int | None) -> NDArray:
     return values
 
 
-def gather(X: Any, times: Any) -> list[Batch]:
-    """`X` is (cases, channels, time) or a sequence of cases; `times` is one grid, or one a case."""
-    own_grids = times is not None and np.iterable(times) and np.iterable(next(iter(times), 0))
-    if hasattr(X, "__array__") and np.asarray(X).ndim == 3 and not own_grids:
+def _own_grids(times: Any, cases: Any, length: int) -> NDArray:
+    """The grids of these cases, which have one length; only one row if they are all the same."""
+    if type(times) is np.ndarray and times.shape[1:] == (length,):
+        grids = _as_seconds(times if len(cases) == len(times) else times[cases])
+    else:
+        rows = [_as_seconds(times[number]) for number in cases]
+        # Any row of the wrong shape fails the test below.
+        grids = np.array([r if r.shape == (length,) else np.full(length, np.nan) for r in rows])
+    if not (fine := _rise(grids)).all():
+        number = cases[fine.argmin()]
+        check_times(times[number], length, f"Case {number}'s times")
+    is_shared = (grids[-1] == grids[0]).all() and (grids == grids[0]).all()
+    return grids[:1].copy() if is_shared else grids
+
+
+def _by_length(X: Any) -> list[tuple[NDArray, NDArray]]:
+    if hasattr(X, "__array__") and np.asarray(X).ndim == 3:
         values = _floats(X)
         if 0 in values.shape:
             raise ValueError(f"The curves are empty: their shape is {values.shape}.")
-        grid = None if times is None else check_times(times, values.shape[2])
-        return [Batch(np.arange(len(values)), values, grid)]
+        return [(np.arange(len(values)), values)]
     if not len(X):
         raise ValueError("There are no curves.")
-    if own_grids and len(times) != len(X):
-        raise ValueError(f"times has {len(times)} grids for {len(X)} cases.")
-    grids = list(times) if own_grids else [times] * len(X)
-    by_grid: dict[Any, tuple[list[int], list[NDArray], NDArray | None]] = {}
+    groups: dict[int, dict[int, NDArray]] = {}
     n_channels = None
     for number, case in enumerate(X):
         values = _check_case(case, number, n_channels)
         n_channels, length = values.shape
-        grid = (
-            None if times is None else check_times(grids[number], length, f"Case {number}'s times")
-        )
-        key = length if grid is None else grid.tobytes()
-        numbers, curves, _ = by_grid.setdefault(key, ([], [], grid))
-        numbers.append(number)
-        curves.append(values)
-    return [Batch(np.array(n), np.array(curves), grid) for n, curves, grid in by_grid.values()]
+        groups.setdefault(length, {})[number] = values
+    return [(np.array(list(group)), np.array(list(group.values()))) for group in groups.values()]
 
 
-def bridge_gaps(curve: NDArray, times: NDArray | None, case: int, channel: int) -> NDArray:
+def gather(X: Any, times: Any) -> list[Batch]:
+    """`X` is (cases, channels, time) or a sequence of cases; `times` is one grid, or one a case."""
+    own_grids = times is not None and np.iterable(times) and np.iterable(next(iter(times), 0))
+    if own_grids and len(times) != len(X):
+        raise ValueError(f"times has {len(times)} grids for {len(X)} cases.")
+    if own_grids and type(times) is not np.ndarray:
+        times = list(times)
+    batches = []
+    grids: NDArray | None
+    for cases, values in _by_length(X):
+        if own_grids:
+            grids = _own_grids(times, cases, values.shape[2])
+        else:
+            grids = None if times is None else check_times(times, values.shape[2])[None]
+        batches.append(Batch(cases, values, grids))
+    return batches
+
+
+def bridge_gaps(
+    curves: NDArray, grids: NDArray | None, cases: NDArray, channels: NDArray
+) -> NDArray:
     """Straight lines across the gaps; the first and last values carry on to the ends."""
-    if np.isinf(curve).any():
-        raise ValueError(f"Channel {channel} of case {case} contains infinity.")
-    known = ~np.isnan(curve)
-    if not known.any():
-        raise ValueError(f"Channel {channel} of case {case} is all gaps (NaN).")
-    grid = np.arange(len(curve)) if times is None else times
-    return np.interp(grid, grid[known], curve[known])
+    grids = np.broadcast_to(np.arange(curves.shape[1]) if grids is None else grids, curves.shape)
+    bridged = np.empty(curves.shape)
+    for n, (curve, grid) in enumerate(zip(curves, grids, strict=True)):
+        known = ~np.isnan(curve)
+        if np.isinf(curve).any() or not known.any():
+            fault = "contains infinity" if known.any() else "is all gaps (NaN)"
+            raise ValueError(f"Channel {channels[n]} of case {cases[n]} {fault}.")
+        bridged[n] = np.interp(grid, grid[known], curve[known])
+    return bridged

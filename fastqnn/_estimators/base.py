@@ -22,11 +22,12 @@ from .._training.plan import Fitted, Plan
 from .._training.train import train
 from .._training.watch import Watch
 from . import settings
+from .fitted import FittedNetwork
 
 _DEFAULT_TOL = 1e-7
 
 
-class NetworkEstimator(Saveable, BaseEstimator):
+class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
     """The settings are described in `QNNRegressor`."""
 
     _parameter_constraints: ClassVar[dict] = settings.CONSTRAINTS
@@ -50,7 +51,6 @@ class NetworkEstimator(Saveable, BaseEstimator):
     n_iter_no_change: int
     dtype: Any
     warm_start: bool
-    n_jobs: int | None
     random_state: Any
     callback: Any
     verbose: int
@@ -212,9 +212,6 @@ class NetworkEstimator(Saveable, BaseEstimator):
     def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
         raise NotImplementedError
 
-    def _count_outputs(self) -> int:
-        raise NotImplementedError
-
     def _loss(self) -> str:
         return "squared"
 
@@ -234,27 +231,8 @@ class NetworkEstimator(Saveable, BaseEstimator):
             self, X, reset=False, dtype=list(checks.FLOATS), ensure_all_finite=False
         )
 
-    def _run(self, X: Any, readout: int) -> NDArray:
-        if "network_" not in vars(self):
-            check_is_fitted(self)
-        return self.network_._predictor.run(
-            self._network_inputs(X), None, readout, self.n_jobs, True
-        )
-
-    def _count_inputs(self) -> int:
-        return self.n_features_in_
-
-    def _check_loaded(self) -> None:
-        network = self.network_
-        checks.check_loaded(
-            network=isinstance(network, Network),
-            inputs=self._count_inputs() == network.architecture.n_inputs,
-            outputs=self._count_outputs() == network.architecture.n_outputs,
-            names=len(vars(self).get("feature_names_in_", ()))
-            in (0, vars(self).get("n_features_in_")),
-            jumps=self._start_jumps.shape
-            == (network.jumps.shape[1], len(network.jumps) / self.n_members_),
-        )
+    def _require_fit(self) -> None:
+        check_is_fitted(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "network_" in vars(self)

@@ -17,11 +17,10 @@ from .._problem.samples import Samples
 from .._rejection import check_threshold, margins, pool
 from .._solvers.base import Solver
 from .base import NetworkEstimator
+from .fitted import FittedClassifier
 
-_BEST = int(Readout.BEST)
 
-
-class QNNClassifier(ClassifierMixin, NetworkEstimator):
+class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
     """A quantum neural network for classification, with one output for each class.
 
     It takes the settings of `QNNRegressor`, has its attributes and `classes_`, and adds:
@@ -124,19 +123,8 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
             raise ValueError(f"warm_start needs the same classes, but y has none of {missing}.")
         super()._fit_samples(samples, groups, validation, continuing)
 
-    def _count_outputs(self) -> int:
-        return len(self.classes_)
-
     def _loss(self) -> str:
         return self.loss
-
-    def _check_loaded(self) -> None:
-        super()._check_loaded()
-        checks.check_loaded(
-            classes=self.classes_.ndim == 1
-            and len(set(self.classes_.tolist())) == len(self.classes_) > 1,
-            loss=self._fitted_loss in ("log", "squared"),
-        )
 
     def _assess(self, X: Any) -> tuple[NDArray, NDArray, NDArray]:
         """The outputs, the probabilities and the margins, from one pass."""
@@ -145,16 +133,6 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
             chances = softmax(outputs, axis=1)
             return outputs, chances, margins(chances.copy())
         return outputs, QNNClassifier.predict_proba(self, X), margins(outputs.copy())
-
-    def predict(self, X: Any) -> NDArray:
-        """The class with the largest output, for each row."""
-        best = self._run(X, _BEST)
-        return self.classes_[best]
-
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Class probabilities (K, M). Under squared error, the positive outputs' shares."""
-        is_log = vars(self).get("_fitted_loss") == "log"
-        return self._run(X, Readout.SOFTMAX if is_log else Readout.SHARES)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         return np.log(QNNClassifier.predict_proba(self, X))

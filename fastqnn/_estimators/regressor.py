@@ -4,21 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
-
-from fastqnn_kernels.settings import Readout
 
 from .. import _checks as checks
 from .._problem.samples import Samples
 from .._solvers.base import Solver
 from .base import NetworkEstimator
+from .fitted import FittedRegressor
 
-_OUTPUTS = int(Readout.OUTPUTS)
 
-
-class QNNRegressor(RegressorMixin, NetworkEstimator):
+class QNNRegressor(RegressorMixin, FittedRegressor, NetworkEstimator):
     """A quantum neural network for regression: one hidden layer of staircase units.
 
     Parameters
@@ -127,14 +123,6 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
                 f"{self.n_outputs_}."
             )
         return Samples(X, targets, checks.check_weights(sample_weight, X))
-
-    def _count_outputs(self) -> int:
-        return self.n_outputs_
-
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M)."""
-        outputs = self._run(X, _OUTPUTS)
-        return outputs.ravel() if self._flat_output else outputs
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

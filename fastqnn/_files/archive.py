@@ -27,7 +27,7 @@ class ModelFileError(ValueError):
 
 def write_archive(path: str | os.PathLike, model: Any, arrays: dict[str, NDArray]) -> None:
     document = {"format_version": FORMAT_VERSION, "written_by": __version__, "model": model}
-    text = json.dumps(document, allow_nan=False, indent=1).encode()
+    text = json.dumps(document, allow_nan=False).encode()
     with replacing(path) as file:
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)

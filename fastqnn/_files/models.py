@@ -5,14 +5,13 @@ Loading builds only the classes named here, and never runs anything that the fil
 
 import math
 import os
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_settings
 from .._network import Network
 from .archive import ModelFileError, read_archive, write_archive
 
@@ -57,10 +56,35 @@ _CLASSES: dict[str, tuple[str, tuple[str, ...]]] = {
     "BlochGA": ("_solvers.genetic", ()),
     "BinaryQGA": ("_solvers.genetic", ()),
 }
+# The parts of these classes that predict, which load without scikit-learn.
+_PREDICTORS = {
+    "QNNRegressor": ("_estimators.fitted", "FittedRegressor"),
+    "QNNClassifier": ("_estimators.fitted", "FittedClassifier"),
+    "TableModel": ("_tables.fitted", "FittedTable"),
+}
+#: Makes an unfitted model from the name of its class and its settings.
+Maker = Callable[[str, dict[str, Any]], Any]
+
+
+def _find(module: str, name: str) -> Any:
+    return getattr(import_module(f"fastqnn.{module}"), name)
 
 
 def _class_named(name: str) -> Any:
-    return getattr(import_module(f"fastqnn.{_CLASSES[name][0]}"), name)
+    return _find(_CLASSES[name][0], name)
+
+
+def _make_estimator(name: str, settings: dict[str, Any]) -> Any:
+    from .._checks import check_settings
+
+    model = _class_named(name)(**settings)
+    check_settings(model)
+    return model
+
+
+def _make_predictor(name: str, _: dict[str, Any]) -> Any:
+    """None for a solver, which predictions do not depend on."""
+    return _find(*_PREDICTORS[name])() if _CLASSES[name][1] else None
 
 
 def _encode_model(model: Any, arrays: dict[str, NDArray]) -> dict[str, Any]:
@@ -106,62 +130,61 @@ def _encode(value: Any, arrays: dict[str, NDArray]) -> Any:
     return _encode_model(value, arrays)
 
 
-def _decode_model(node: dict[str, Any], arrays: dict[str, NDArray]) -> Any:
+def _decode_model(node: dict[str, Any], arrays: dict[str, NDArray], make: Maker) -> Any:
     name = node["class"]
-    model = _class_named(name)(
-        **{key: _decode(item, arrays) for key, item in node["settings"].items()}
+    model: Any = make(
+        name, {key: _decode(item, arrays, make) for key, item in node["settings"].items()}
     )
-    check_settings(model)
     if node["fitted"]:
         wanted = _CLASSES[name][1]
         present = [key for key in wanted if key not in _COLUMNS or key in node["fitted"]]
-        vars(model).update({key: _decode(node["fitted"][key], arrays) for key in present})
+        vars(model).update({key: _decode(node["fitted"][key], arrays, make) for key in present})
         model._check_loaded()
     return model
 
 
-def _decode(node: Any, arrays: dict[str, NDArray]) -> Any:
+def _decode(node: Any, arrays: dict[str, NDArray], make: Maker) -> Any:
     match node:
         case list():
-            return [_decode(item, arrays) for item in node]
+            return [_decode(item, arrays, make) for item in node]
         case {"class": _}:
-            return _decode_model(node, arrays)
+            return _decode_model(node, arrays, make)
         case {"array": name}:
             # Popped, so that a small file cannot stand for many copies of one large array.
             return arrays.pop(name)
         case {"objects": list(items)}:
-            return np.fromiter(_decode(items, arrays), object, len(items))
+            return np.fromiter(_decode(items, arrays, make), object, len(items))
         case {"tuple": list(items)}:
-            return tuple(_decode(items, arrays))
+            return tuple(_decode(items, arrays, make))
         case {"dict": list(items)}:
-            return dict(_decode(items, arrays))
+            return dict(_decode(items, arrays, make))
         case {"float": text}:
             return float(text)
         case {"network": dict(fields)}:
-            return Network(**{key: _decode(item, arrays) for key, item in fields.items()})
+            return Network(**{key: _decode(item, arrays, make) for key, item in fields.items()})
         case dict():
             raise ValueError(f"unknown entry {list(node)}")
     return node
 
 
 def save(model: Any, path: str | os.PathLike) -> None:
+    from sklearn.utils.validation import check_is_fitted
+
     check_is_fitted(model)
     arrays: dict[str, NDArray] = {}
     node = _encode_model(model, arrays)
     # Whatever is written must load, even if settings were changed to nonsense after the fit.
-    _decode_model(node, dict(arrays))
+    _decode_model(node, dict(arrays), _make_estimator)
     write_archive(path, node, arrays)
 
 
-def load(path: str | os.PathLike) -> Any:
-    """Read a model that `save` or `fastqnn fit` wrote.
-
-    Raises `ModelFileError`, a ValueError, if the file is foreign, damaged or from a newer release.
-    """
+def _read(path: str | os.PathLike, only_predicts: bool) -> Any:
     node, arrays = read_archive(path)
     try:
-        model = _decode_model(node, arrays)
-        check_is_fitted(model)
+        if not (node["fitted"] and _CLASSES[node["class"]][1]):
+            raise ValueError("the model is not fitted")
+        is_light = only_predicts and node["class"] in _PREDICTORS
+        return _decode_model(node, arrays, _make_predictor if is_light else _make_estimator)
     except (
         ValueError,
         TypeError,
@@ -171,4 +194,24 @@ def load(path: str | os.PathLike) -> Any:
         RecursionError,
     ) as error:
         raise ModelFileError(f"{path} is damaged: {type(error).__name__}: {error}") from error
-    return model
+
+
+def load(path: str | os.PathLike) -> Any:
+    """Read a model that `save` or `fastqnn fit` wrote.
+
+    Raises `ModelFileError`, a ValueError, if the file is foreign, damaged or from a newer release.
+    """
+    return _read(path, only_predicts=False)
+
+
+def load_predictor(path: str | os.PathLike) -> Any:
+    """`load`, but a model of tables is only the part that predicts. The caller sets `n_jobs`."""
+    return _read(path, only_predicts=True)
+
+
+def load_network(path: str | os.PathLike) -> Network:
+    """`load(path).network_`. For a model of tables it skips the wait for scikit-learn's import."""
+    model = load_predictor(path)
+    if not hasattr(model, "network_"):
+        raise ValueError(f"{path} holds a {type(model).__name__}, which has no network.")
+    return model.network_

@@ -1,4 +1,4 @@
-"""The `save` method."""
+"""What a model needs in order to be saved, and checked when it is read back."""
 
 import os
 
@@ -13,3 +13,9 @@ class Saveable:
         from .models import save
 
         save(self, path)
+
+
+def check_loaded(**conditions: object) -> None:
+    """For a model read from a file: each named part must agree with the rest."""
+    if wrong := [name for name, holds in conditions.items() if not holds]:
+        raise ValueError(f"these parts of the model do not fit the rest: {', '.join(wrong)}")

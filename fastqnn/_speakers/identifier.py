@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import _checks as checks
 from .._estimators.classifier import QNNClassifier
-from .._files.saveable import Saveable
+from .._files.saveable import Saveable, check_loaded
 from .._network import Network
 from .._rejection import pool
 from .._threads import count_threads, single_threaded_blas
@@ -224,7 +224,7 @@ class SpeakerIdentifier(Saveable, ClassifierMixin, BaseEstimator):
     def _check_loaded(self) -> None:
         self._voiceprints = prints = Voiceprints(*self._voiceprints)
         width = FEATURE_SETS[self._features].width
-        checks.check_loaded(
+        check_loaded(
             classifier=type(self.classifier_) is QNNClassifier
             and self.classifier_.n_features_in_ == width,
             classes=np.array_equal(self.classes_, self.classifier_.classes_),

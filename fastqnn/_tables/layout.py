@@ -43,13 +43,13 @@ class Layout(NamedTuple):
     n_titles: int
 
 
-def _lines(text: str) -> Iterator[str]:
+def lines(text: str) -> Iterator[str]:
     return (match[0] for match in re.finditer(r".*\n|.+", text))
 
 
 def records(text: str, sep: str, skip: int = 0) -> Iterator[Record]:
     """The rows that are not blank."""
-    reader = csv.reader(islice(_lines(text), skip, None), delimiter=sep, skipinitialspace=True)
+    reader = csv.reader(islice(lines(text), skip, None), delimiter=sep, skipinitialspace=True)
     line = skip + 1
     try:
         for cells in reader:

@@ -1,24 +1,15 @@
 """The model that `fastqnn fit` makes of a table."""
 
-import warnings
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
-from .._checks import check_loaded
-from .._estimators.classifier import QNNClassifier
-from .._estimators.regressor import QNNRegressor
-from .._extras import require
 from .._files.saveable import Saveable
-from .._network import Network
-from .columns import Column, encode, width_of
-from .table import Notify, Table
+from .columns import Column
+from .fitted import FittedTable
 
 
-class TableModel(Saveable, BaseEstimator):
+class TableModel(FittedTable, Saveable, BaseEstimator):
     """An estimator with the fill values and categories that turn a table into its inputs.
 
     Its methods take a DataFrame, an Arrow table or a dict of columns, matched by name, or an array
@@ -34,9 +25,6 @@ class TableModel(Saveable, BaseEstimator):
     """
 
     _parameter_constraints: Any = {}  # noqa: RUF012
-    columns_: list[Column]
-    targets_: list[str]
-    estimator_: Any
 
     @classmethod
     def _of(cls, columns: list[Column], targets: list[str], estimator: Any) -> "TableModel":
@@ -49,56 +37,5 @@ class TableModel(Saveable, BaseEstimator):
         self.estimator_.fit(self.transform(X), y)
         return self
 
-    @property
-    def network_(self) -> Network:
-        return self.estimator_.network_
-
-    @property
-    def classes_(self) -> NDArray:
-        return self.estimator_.classes_
-
-    @property
-    def feature_names_in_(self) -> NDArray:
-        return np.array([column["name"] for column in self.columns_], object)
-
-    def _as_table(self, X: Any) -> Table:
-        pa = require("pyarrow", "files")
-        if hasattr(X, "__arrow_c_stream__") or isinstance(X, Mapping):
-            return Table.from_arrow(pa.table(X))
-        rows = X if isinstance(X, np.ndarray) else np.array(X, object)
-        if rows.ndim != 2 or rows.shape[1] != len(self.columns_):
-            raise ValueError(
-                f"Expected the columns {self.feature_names_in_.tolist()}, got shape {rows.shape}."
-            )
-        arrays = [pa.array(cells, from_pandas=True) for cells in rows.T]
-        return Table.from_arrow(pa.table(arrays, self.feature_names_in_.tolist()))
-
-    def transform(self, X: Any, notify: Notify = warnings.warn) -> NDArray[np.float64]:
-        """The estimator's inputs. `notify` is told of unknown categories and filled cells."""
-        return encode(X if isinstance(X, Table) else self._as_table(X), self.columns_, notify)
-
-    def predict(self, X: Any) -> NDArray:
-        return self.estimator_.predict(self.transform(X))
-
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        return self.estimator_.predict_proba(self.transform(X))
-
     def score(self, X: Any, y: Any) -> float:
         return self.estimator_.score(self.transform(X), y)
-
-    def _check_loaded(self) -> None:
-        def is_sound(column: Column) -> bool:
-            if "categories" in column:
-                return isinstance(column["categories"], list) and set(
-                    map(type, column["categories"])
-                ) == {str}
-            return isinstance(column["fill"], float) and bool(np.isfinite(column["fill"]))
-
-        names = [column["name"] for column in self.columns_] + self.targets_
-        check_loaded(
-            estimator=type(self.estimator_) in (QNNClassifier, QNNRegressor),
-            names=set(map(type, names)) == {str},
-            columns=all(map(is_sound, self.columns_))
-            and width_of(self.columns_) == self.network_.architecture.n_inputs,
-            targets=len(self.targets_) == getattr(self.estimator_, "n_outputs_", 1),
-        )

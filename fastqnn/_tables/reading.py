@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Collection
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._files.text import read_text
-from .layout import Layout, ReadOptions, find_layout, records
-from .table import Notify, Table, arrow
+from .layout import Layout, ReadOptions, find_layout, lines, records
+from .table import Notify, Table, arrow, is_text
 
 _MAX_PARQUET_CELLS = 500_000_000
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -27,57 +29,74 @@ def _explain_ragged(text: str, layout: Layout) -> None:
             raise ValueError(f"line {row.line} has {count} cells, not {len(names)}: it {how}")
 
 
-def _split_cells(body: str, layout: Layout) -> list[Any]:
-    pa, csv, sep = arrow(), arrow(".csv"), layout.sep
-    has_quotes, numbers = '"' in body, [str(k) for k in range(len(layout.names))]
-    if has_quotes and f'{sep} "' in body:
+def _read_cells(body: Any, layout: Layout, kinds: list[str], threads: bool, **parsing: Any) -> list:
+    csv, numbers = arrow(".csv"), [str(k) for k in range(len(kinds))]
+    return csv.read_csv(
+        body,
+        csv.ReadOptions(
+            use_threads=threads, column_names=numbers, block_size=max(1 << 20, 256 * len(numbers))
+        ),
+        csv.ParseOptions(delimiter=layout.sep, **parsing),
+        csv.ConvertOptions(
+            column_types=dict(zip(numbers, kinds, strict=True)), null_values=[""], check_utf8=False
+        ),
+    ).columns
+
+
+def _split_cells(text: str, start: int, layout: Layout, numeric: Collection[str]) -> list[Any]:
+    pa, sep, has_quotes = arrow(), layout.sep, text.find('"', start) >= 0
+    if has_quotes and f'{sep} "' in text:
         # PyArrow takes a quote for text unless it is the cell's first character.
-        body = re.sub(rf'("[^"]*")|(?<={re.escape(sep)}) +(?=")', r"\1", body)
+        text = text[:start] + re.sub(
+            rf'("[^"]*")|(?<={re.escape(sep)}) +(?=")', r"\1", text[start:]
+        )
+    encoded = (text if text.endswith("\n") else text + "\n").encode()
+    read = partial(
+        _read_cells,
+        pa.py_buffer(encoded)[len(text[:start].encode()) :],
+        layout,
+        newlines_in_values=has_quotes,
+    )
 
     def skip_if_blank(row: Any) -> str:
         return "error" if row.text.replace(sep, "").strip('"').strip() else "skip"
 
-    # One thread, because the handler runs Python and --jobs does not govern PyArrow's pool.
-    return csv.read_csv(
-        pa.py_buffer(body.encode()),
-        csv.ReadOptions(
-            use_threads=False, column_names=numbers, block_size=max(1 << 20, 256 * len(numbers))
-        ),
-        csv.ParseOptions(
-            delimiter=sep, newlines_in_values=has_quotes, invalid_row_handler=skip_if_blank
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.string()), check_utf8=False),
-    ).columns
-
-
-def _parse(text: str, layout: Layout) -> list[Any]:
-    """The columns below the header as trimmed text, without the blank rows."""
-    compute, body = arrow(".compute"), text.split("\n", layout.n_lines_above)[-1]
     try:
-        columns = _split_cells(body if body.endswith("\n") else body + "\n", layout)
+        return read(["float64" if name in numeric else "string" for name in layout.names], True)
+    except pa.ArrowInvalid:
+        # A row is ragged, or a number is not plain. One thread, since the handler runs Python.
+        return read(["string"] * len(layout.names), False, invalid_row_handler=skip_if_blank)
+
+
+def _parse(text: str, layout: Layout, numeric: Collection[str]) -> list[Any]:
+    """The columns below the header as trimmed text or numbers, without the blank rows."""
+    compute, start = arrow(".compute"), sum(map(len, islice(lines(text), layout.n_lines_above)))
+    try:
+        columns = _split_cells(text, start, layout, numeric)
     except arrow().ArrowInvalid:
         _explain_ragged(text, layout)
         raise
     if (
-        '"' in body
-        and body.count('"') % 2
-        and any(len(cells) and "\n" in cells[-1].as_py() for cells in columns)
+        '"' in text
+        and text.count('"', start) % 2
+        and any(len(cells) and "\n" in str(cells[-1]) for cells in columns)
     ):
         *_, last = records(text, layout.sep, layout.n_lines_above)
         raise ValueError(f"line {last.line} has a quote that is never closed")
-    if not body.isascii() or any(mark in body for mark in ' \t"'.replace(layout.sep, "")):
-        columns = [compute.utf8_trim_whitespace(cells) for cells in columns]
+    columns = [compute.utf8_trim_whitespace(c) if is_text(c) else c for c in columns]
     # In a single column, pandas writes a missing value as a quoted empty cell.
-    filled = np.full(len(columns[0]), len(columns) == 1 and '""' in body)
+    filled = np.full(len(columns[0]), len(columns) == 1 and text.find('""', start) >= 0)
     for cells in columns:
         if not filled.all():
-            filled |= compute.not_equal(cells, "").to_numpy()
+            filled |= (
+                compute.not_equal(cells, "") if is_text(cells) else cells.is_valid()
+            ).to_numpy()
     return columns if filled.all() else [cells.filter(filled) for cells in columns]
 
 
 def _refuse_rows_that_are_not_data(table: Table) -> None:
     first, last = (
-        {name: cells[n].as_py() for name, cells in table.columns.items()}
+        {name: str(cells[n]) * cells[n].is_valid for name, cells in table.columns.items()}
         for n in (0, table.n_rows - 1)
     )
     if len(first) > 1 and not "".join(first.values()).strip("-"):
@@ -100,7 +119,10 @@ def _read_parquet(path: str | os.PathLike) -> Table:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
 
 
-def read_table(path: str | os.PathLike, options: ReadOptions, notify: Notify) -> Table:
+def read_table(
+    path: str | os.PathLike, options: ReadOptions, notify: Notify, numeric: Collection[str] = ()
+) -> Table:
+    """`numeric` names columns that will be wanted only as numbers, which is then quicker."""
     with open(path, "rb") as file:
         start = file.read(4)
     if start == b"PAR1":
@@ -118,7 +140,10 @@ def read_table(path: str | os.PathLike, options: ReadOptions, notify: Notify) ->
         text = re.sub(r'(?m)("[^"]*")|^ +| +$|(?<= ) +', r"\1", text)
     try:
         layout = find_layout(text, options)
-        columns = _parse(text, layout)
+        # Without quotes, no cell between commas can hold a comma.
+        has_point = '"' not in text if layout.sep == "," else layout.sep != ";" and "," not in text
+        decimal = options.decimal or ("." if has_point else None)
+        columns = _parse(text, layout, numeric if decimal == "." else ())
     except ValueError as error:
         raise ValueError(f"{path}: {error}.") from None
     if layout.n_titles:
@@ -134,8 +159,6 @@ def read_table(path: str | os.PathLike, options: ReadOptions, notify: Notify) ->
     any_of, differs = arrow(".compute").any, arrow(".compute").not_equal
     named = zip(layout.names, columns, strict=True)
     kept = [(name, cells) for name, cells in named if name or any_of(differs(cells, "")).as_py()]
-    # Without quotes, no cell between commas can hold a comma.
-    decimal = options.decimal or ("." if layout.sep == "," and '"' not in text else None)
     table = Table(kept, str(path), place_of, decimal, layout.sep)
     _refuse_rows_that_are_not_data(table)
     return table

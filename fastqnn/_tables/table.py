@@ -21,6 +21,10 @@ def arrow(module: str = "") -> Any:
     return require(f"pyarrow{module}", "files")
 
 
+def is_text(cells: Any) -> bool:
+    return bool(arrow().types.is_string(cells.type))
+
+
 def loosely(name: str) -> str:
     return re.sub(r"[\s_.-]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
 
@@ -85,12 +89,9 @@ class Table:
             raise ValueError(f"{self.source} has no column {name!r}. It has {shown}.")
         return found
 
-    def _is_text(self, name: str) -> bool:
-        return bool(arrow().types.is_string(self.columns[name].type))
-
     @cached_property
     def _decimal(self) -> str:
-        texts = {name: cells for name, cells in self.columns.items() if self._is_text(name)}
+        texts = {name: cells for name, cells in self.columns.items() if is_text(cells)}
         return self._given_decimal or choose_decimal(texts, self._sep, self.describe)
 
     def describe(self, name: str, row: int) -> str:
@@ -98,13 +99,12 @@ class Table:
         return f"{self.source}, {self.place_of(row)}, column {name!r}: {value!r}"
 
     def try_numbers(self, name: str) -> Numbers:
+        cells = self.columns[name]
+        if not is_text(cells):
+            values = np.asarray(cells.to_numpy(), np.float64)
+            return Numbers(values, np.isinf(values))
         if name not in self._numbers:
-            cells = self.columns[name]
-            if self._is_text(name):
-                self._numbers[name] = parse_numbers(cells, self._decimal)
-            else:
-                values = np.asarray(cells.to_numpy(), np.float64)
-                self._numbers[name] = Numbers(values, np.isinf(values))
+            self._numbers[name] = parse_numbers(cells, self._decimal)
         return self._numbers[name]
 
     def numbers(self, name: str, remedy: str = "") -> NDArray[np.float64]:

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import textwrap
 from collections.abc import Iterable
 from importlib.resources import files
 from pathlib import Path
@@ -25,13 +24,18 @@ void {prefix}_probabilities(const double *outputs, double *probabilities);
 """
 
 
+def _layout(shape: tuple[int, ...], number: str) -> str:
+    if not shape:
+        return number
+    items, per_line = [_layout(shape[1:], number)] * shape[0], 4 if len(shape) == 1 else 1
+    lines = (", ".join(items[at : at + per_line]) for at in range(0, len(items), per_line))
+    return "{" + ",\n    ".join(lines) + "}"
+
+
 def _initialiser(values: NDArray) -> str:
-    if values.ndim == 0:
-        # NumPy prints the fewest digits that give the same number back.
-        return str(values[()]) + "f" * (values.dtype == np.float32)
-    if values.ndim == 1:
-        return "{" + "\n    ".join(textwrap.wrap(", ".join(map(_initialiser, values)), 92)) + "}"
-    return "{\n    " + ",\n    ".join(map(_initialiser, values)) + "}"
+    # Enough digits to give the same number back.
+    number = "%.8ef" if values.dtype == np.float32 else "%.16e"
+    return _layout(values.shape, number) % tuple(values.ravel().tolist())
 
 
 def _constant(name: str, values: Any, dtype: Any) -> str:

@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import NetworkEstimator
+from .._estimators.fitted import FittedNetwork
 from .._network import Network
-from .._tables.model import TableModel
+from .._tables.fitted import FittedTable
 
 
 class Parts(NamedTuple):
@@ -35,7 +34,7 @@ class Parts(NamedTuple):
         return 1e18 if self.network.dtype == np.float32 else 1e150
 
 
-def _of_table(model: TableModel) -> Parts:
+def _of_table(model: FittedTable) -> Parts:
     if text := [column["name"] for column in model.columns_ if "categories" in column]:
         raise ValueError(
             f"The text columns {text} cannot be exported. Fit without them (--drop), or export "
@@ -60,14 +59,14 @@ def _basis_of(model: Any) -> NDArray:
 def parts_of(model: Any) -> Parts:
     if isinstance(model, Network):
         return Parts(model)
-    if isinstance(model, TableModel):
+    if isinstance(model, FittedTable):
         return _of_table(model)
-    if not isinstance(model, NetworkEstimator):
+    if not isinstance(model, FittedNetwork):
         hint = " Its audio features cannot be; model.classifier_ can." * hasattr(
             model, "classifier_"
         )
         raise ValueError(f"A {type(model).__name__} cannot be exported.{hint}")
-    check_is_fitted(model)
+    model._require_fit()
     is_process, names = hasattr(model, "expansion_"), getattr(model, "feature_names_in_", None)
     return Parts(
         model.network_,

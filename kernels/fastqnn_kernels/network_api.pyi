@@ -117,6 +117,17 @@ class Kernels(Protocol):
         offsets: NDArray,
         scales: NDArray,
     ) -> None: ...
+    def expand(
+        self,
+        basis: str,
+        n_terms: int,
+        curves: NDArray,
+        times: NDArray | None,
+        count_threads: Callable[[], int],
+    ) -> NDArray: ...
+    def cell_integrals(
+        self, basis: str, n_terms: int, length: int, times: NDArray | None
+    ) -> NDArray: ...
     def solve_damped(
         self, gram: NDArray, damping: float, vector: NDArray, n_threads: int
     ) -> bool: ...

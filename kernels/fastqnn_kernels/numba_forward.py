@@ -24,7 +24,7 @@ def forward(handle: NDArray[np.uintp], x: NDArray, out: NDArray) -> None:
         # Makes Numba refuse a read-only array.
         out.flat[0] = out.flat[0]
     entry = handle[1] if bits == 64 else handle[2]
-    status = call_address(entry, handle[0], x.ctypes.data, n_rows, out.ctypes.data)
+    status = call_address(entry, (handle[0], x.ctypes.data, n_rows, out.ctypes.data))
     if status == 1:
         raise ValueError("x contains NaN or infinity.")
     if status:

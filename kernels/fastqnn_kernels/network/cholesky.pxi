@@ -83,6 +83,7 @@ def solve_damped(const real[:, ::1] gram, double damping, real[::1] vector, inde
     """Replace `vector` by inv(gram + damping I) times it; False if that is not positive definite."""
     cdef index r, order = gram.shape[0], stride = row_stride(order)
     check_order(order)
+    bind_lapack()
     cdef Workspace workspace = Workspace()
     cdef real* matrix = workspace.reals(order * stride)
     cdef Team team

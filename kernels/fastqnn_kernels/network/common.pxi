@@ -51,6 +51,13 @@ cdef inline void* align(void* address) noexcept nogil:
     return <void*>((<size_t>address + LINE_BYTES - 1) // LINE_BYTES * LINE_BYTES)
 
 
+cdef inline void fetch_ahead(const char* start, index n_bytes) noexcept nogil:
+    """Only a hint, so the addresses need not be valid."""
+    cdef index line
+    for line in range(n_bytes // LINE_BYTES):
+        prefetch(start + line * LINE_BYTES)
+
+
 cdef inline void fill(real* out, index count, real value) noexcept nogil:
     cdef index k
     for k in range(count):

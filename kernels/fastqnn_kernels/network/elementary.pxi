@@ -19,6 +19,10 @@ cdef inline real at_least(real x, real low) noexcept nogil:
     return x if x > low else low
 
 
+cdef inline real magnitude(real x) noexcept nogil:
+    return <real>fabs(x)
+
+
 cdef inline real clamp(real x, real limit) noexcept nogil:
     x = at_least(x, -limit)
     return x if x < limit else limit

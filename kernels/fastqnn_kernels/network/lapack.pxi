@@ -1,8 +1,7 @@
 # SciPy's LAPACK at this build's precision. Matrices are row-major with the upper triangle filled,
 # which LAPACK sees as the lower one. Its sizes are 32-bit; callers keep them below MAX_ORDER.
 
-from scipy.linalg.cython_blas cimport dtrsm, strsm
-from scipy.linalg.cython_lapack cimport dpotrf, dpotri, dpotrs, spotrf, spotri, spotrs
+from cpython.pycapsule cimport PyCapsule_GetName, PyCapsule_GetPointer
 
 # The largest order whose square, the offset of the last element, fits in 32 bits with padding.
 MAX_ORDER = 46000
@@ -13,23 +12,46 @@ cdef check_order(index order):
         raise ValueError(f"LAPACK cannot factor a matrix of order {order}; the limit is {MAX_ORDER}.")
 
 
+ctypedef void (*InPlace)(char*, int*, real*, int*, int*) noexcept nogil
+ctypedef void (*Solve)(char*, int*, int*, real*, int*, real*, int*, int*) noexcept nogil
+ctypedef void (*SolveTriangle)(
+    char*, char*, char*, char*, int*, int*, real*, real*, int*, real*, int*
+) noexcept nogil
+
+cdef InPlace potrf, potri
+cdef Solve potrs
+cdef SolveTriangle trsm
+
+
+cdef void* routine(module, name) except NULL:
+    capsule = module.__pyx_capi__[("s" if SINGLE else "d") + name]
+    cdef const char* signature = PyCapsule_GetName(capsule)
+    if b", int *" not in <bytes>signature:
+        raise ImportError("fastqnn needs a SciPy whose Cython LAPACK has 32-bit sizes.")
+    return PyCapsule_GetPointer(capsule, signature)
+
+
+cdef bind_lapack():
+    """Done for training only, since a process that just predicts need not wait for SciPy."""
+    global potrf, potri, potrs, trsm
+    if trsm != NULL:
+        return
+    from scipy.linalg import cython_blas, cython_lapack
+    potrf, potri = <InPlace>routine(cython_lapack, "potrf"), <InPlace>routine(cython_lapack, "potri")
+    potrs, trsm = <Solve>routine(cython_lapack, "potrs"), <SolveTriangle>routine(cython_blas, "trsm")
+
+
 cdef bint factorise(real* matrix, int order, int stride) noexcept nogil:
     """Replace `matrix` by its Cholesky factor; False if it is not positive definite."""
     cdef int info = 0
-    if sizeof(real) == 4:
-        spotrf("L", &order, <float*>matrix, &stride, &info)
-    else:
-        dpotrf("L", &order, <double*>matrix, &stride, &info)
+    potrf("L", &order, matrix, &stride, &info)
     return info == 0
 
 
 cdef void solve_factored(real* factor, int order, int stride, real* rows, int n_rows) noexcept nogil:
     """Replace each of `rows`, which have the factor's stride, by the solution for it."""
     cdef int info = 0
-    if sizeof(real) == 4:
-        spotrs("L", &order, &n_rows, <float*>factor, &stride, <float*>rows, &stride, &info)
-    else:
-        dpotrs("L", &order, &n_rows, <double*>factor, &stride, <double*>rows, &stride, &info)
+    potrs("L", &order, &n_rows, factor, &stride, rows, &stride, &info)
 
 
 cdef void solve_triangle(
@@ -40,12 +62,7 @@ cdef void solve_triangle(
     cdef char* operation = "T"
     if back:
         operation = "N"
-    if sizeof(real) == 4:
-        strsm("R", "L", operation, "N", &width, &order, <float*>&one,
-              <float*>factor, &factor_stride, <float*>rows, &stride)
-    else:
-        dtrsm("R", "L", operation, "N", &width, &order, <double*>&one,
-              <double*>factor, &factor_stride, <double*>rows, &stride)
+    trsm("R", "L", operation, "N", &width, &order, &one, factor, &factor_stride, rows, &stride)
 
 
 cdef void mirror(real* matrix, index order, index stride) noexcept nogil:
@@ -60,9 +77,6 @@ cdef bint invert(real* matrix, int order, int stride) noexcept nogil:
     cdef int info = 0
     if not factorise(matrix, order, stride):
         return False
-    if sizeof(real) == 4:
-        spotri("L", &order, <float*>matrix, &stride, &info)
-    else:
-        dpotri("L", &order, <double*>matrix, &stride, &info)
+    potri("L", &order, matrix, &stride, &info)
     mirror(matrix, order, stride)
     return info == 0

@@ -46,6 +46,8 @@ cdef struct Shape:
 cdef struct Layers:
     Shape shape
     real gain
+    # Held here because GCC makes slow code of a clamp between constants.
+    real exponent_limit
     real level_height
     real level_slope
     real* weights
@@ -84,6 +86,7 @@ cdef int create_layers(Layers* layers, architecture, Workspace workspace) except
     cdef double amplitude = 2 if architecture.activation == "tanh" else 1
     cdef double steepness = amplitude * architecture.slope
     layers.shape = shape
+    layers.exponent_limit = EXPONENT_LIMIT
     layers.gain = <real>(steepness * M_LOG2E)
     layers.level_height = <real>(amplitude / shape.levels)
     layers.level_slope = <real>(amplitude * steepness / shape.levels)
@@ -152,7 +155,7 @@ cdef inline void activate_group(
     cdef const real* anchors = layers.anchors + at
     cdef const real* factors = layers.factors + at
     cdef real one = 1, gain = layers.gain, height = layers.level_height, slope = layers.level_slope
-    cdef real anchor = anchors[0], factor_0 = factors[0]
+    cdef real limit = layers.exponent_limit, anchor = anchors[0], factor_0 = factors[0]
     cdef real factor_1 = factors[step] if n > 1 else one
     cdef real factor_2 = factors[2 * step] if n > 2 else one
     cdef real growth, total, bells, before, t_0, t_1 = 0, t_2 = 0
@@ -161,7 +164,7 @@ cdef inline void activate_group(
             anchor, factor_0 = anchors[k], factors[k]
             factor_1 = factors[step + k] if n > 1 else one
             factor_2 = factors[2 * step + k] if n > 2 else one
-        growth = power_of_two(clamp(gain * (sums[k] - anchor), EXPONENT_LIMIT))
+        growth = power_of_two(clamp(gain * (sums[k] - anchor), limit))
         total = t_0 = one / (one + growth * factor_0)
         if n > 1:
             t_1 = one / (one + growth * factor_1)

@@ -53,7 +53,7 @@ cdef class Objective:
     cdef const double[::1] output_units
     cdef readonly index n_rows, n_free, n_parameters
     cdef readonly double total_weight
-    cdef public double alpha
+    cdef double alpha
     cdef index learned_levels, stride, feature_rows, scratch_rows, n_parts, partial_stride
     cdef bint has_classes, log_loss, output_bias, measures_largest, reuses_sums, scores_variance
     cdef double miss_factor

@@ -137,9 +137,13 @@ cdef class Predictor:
         while first < M:
             n = M if count == 1 else columns_at_once(M - first)
             for i in range(first, first + n):
+                fetch_ahead(<char*>(out + (M + i) * count), count * sizeof(out[0]))
                 column = room + (i - first) * count
                 scale, offset = self.output_scales[i], self.output_offsets[i]
-                if request.readout == OUTPUTS:
+                if request.readout == OUTPUTS and scale == 1 and offset == 0:
+                    for k in range(count):
+                        column[k] = <cython.floating>outputs[i * stride + k]
+                elif request.readout == OUTPUTS:
                     for k in range(count):
                         column[k] = <cython.floating>(outputs[i * stride + k] * scale + offset)
                 else:

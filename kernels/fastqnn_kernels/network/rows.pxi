@@ -35,12 +35,16 @@ cdef inline bint scale_values(
     """Scale in float64, then narrow. False if a value is not finite."""
     # Far past saturation, yet small enough that no weighted sum overflows.
     cdef real limit = <real>(1e18 if sizeof(real) == 4 else 1e150)
-    cdef int bad = 0
+    cdef int beyond = 0
     cdef index k
     for k in range(count):
-        bad |= values[k] - values[k] != 0
-        out[k] = clamp(<real>((values[k] - offsets[k * step]) * reciprocals[k * step]), limit)
-    return not bad
+        out[k] = <real>((values[k] - offsets[k * step]) * reciprocals[k * step])
+        beyond |= not magnitude(out[k]) <= limit
+    for k in range(count if beyond else 0):
+        if not isfinite(values[k]):
+            return False
+        out[k] = clamp(out[k], limit)
+    return True
 
 
 cdef inline bint scale_columns(
@@ -51,6 +55,7 @@ cdef inline bint scale_columns(
     cdef const cython.floating* gathered
     cdef index c, n, a = 0, size = sizeof(cython.floating)
     cdef bint finite = True
+    cdef bint is_packed = order == NULL and samples.row_step == samples.columns * size
     while a < samples.columns:
         n = columns_at_once(samples.columns - a) if samples.column_step == size else 1
         if order == NULL and samples.row_step == size and n == 1:
@@ -59,6 +64,9 @@ cdef inline bint scale_columns(
             gathered = gather_columns(n, <cython.floating*>align(memory),
                                       first + a * samples.column_step, samples.row_step, order, count)
         for c in range(n):
+            if is_packed:
+                # The next tile arrives meanwhile. The processor does not foresee it by itself.
+                fetch_ahead(first + (samples.columns + a + c) * count * size, count * size)
             finite &= scale_values(out + (a + c) * stride, gathered + c * count, count,
                                    scaling.offsets + a + c, scaling.reciprocals + a + c, 0)
         a += n

@@ -7,6 +7,7 @@ cdef class Step(Workspace):
     cdef Shape shape
 
     def __init__(self, Objective objective not None):
+        bind_lapack()
         self.objective, self.shape = objective, objective.shape
 
     cdef void prepare(self) noexcept nogil:

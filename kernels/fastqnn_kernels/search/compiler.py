@@ -6,6 +6,7 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 # Fused multiply-adds only. Full fastmath would delete the tests for NaN.
@@ -28,21 +29,15 @@ def kernel(function: Callable) -> Any:
         return numba.njit(**_OPTIONS)(function)
 
 
-def _call_address(
-    _: Any, address: Any, context: Any, source: Any, stride: Any, count: Any, out: Any
-) -> Any:
-    """Call the C function `int (context, source, stride, count, out)`; ctypes cannot be cached."""
+def _call_address(_: Any, address: Any, words: Any) -> Any:
+    """Call a C function of pointers and sizes that returns an int. ctypes could not be cached."""
 
     def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        function_type = ir.FunctionType(
-            ir.IntType(32), [argument.type for argument in arguments[1:]]
-        )
-        return builder.call(
-            builder.inttoptr(arguments[0], function_type.as_pointer()), arguments[1:]
-        )
+        given = cgutils.unpack_tuple(builder, arguments[1])
+        function_type = ir.FunctionType(ir.IntType(32), [word.type for word in given])
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), given)
 
-    word, size = types.uintp, types.intp
-    return types.int32(word, word, word, size, size, word), generate
+    return types.int32(types.uintp, words), generate
 
 
 call_address: Any = intrinsic(_call_address)

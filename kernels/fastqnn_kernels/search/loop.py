@@ -59,17 +59,8 @@ def _compiled_score(
 ) -> Callable:
     def all_at_once(objective: Any, candidates: Any, size: Any, values: Any, count: Any) -> bool:
         address, context = objective
-        return (
-            call_address(
-                address,
-                context,
-                candidates.ctypes.data,
-                candidates.shape[1],
-                count,
-                values.ctypes.data,
-            )
-            != 0
-        )
+        words = (context, candidates.ctypes.data, candidates.shape[1], count, values.ctypes.data)
+        return call_address(address, words) != 0
 
     def one_by_one(objective: Any, candidates: Any, size: Any, values: Any, count: Any) -> bool:
         for n in range(count):
