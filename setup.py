@@ -12,14 +12,13 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("kernels/fastqnn_kernels")
-SOURCES = PACKAGE / "network"
 CHECKED = os.environ.get("FASTQNN_CHECKED_BUILD") == "1"
 BUILD = Path("build/checked" if CHECKED else "build")
 
-# Name: (C type, unsigned integer of its size, bytes).
+# Name: (C type, unsigned integer of its size, bytes, sources that only this precision needs).
 PRECISIONS = {
-    "float32": ("float", "unsigned int", 4),
-    "float64": ("double", "unsigned long long", 8),
+    "float32": ("float", "unsigned int", 4, ("speech", "cepstra")),
+    "float64": ("double", "unsigned long long", 8, ("expansion", "pooling")),
 }
 # Name: (vector bytes, vectors in a register block, GCC and Clang flags, MSVC flags).
 AVX2 = ["-mavx2", "-mfma"]
@@ -62,14 +61,15 @@ def extension(name: str, source: Path) -> Extension:
 
 
 def network_variant(level: str, precision: str) -> Extension:
-    real, real_bits, item_size = PRECISIONS[precision]
+    real, real_bits, item_size, extras = PRECISIONS[precision]
     vector_bytes, block_vectors, _, _ = LEVELS[level]
-    text = Template((SOURCES / "variant.pyx.in").read_text()).substitute(
+    text = Template((PACKAGE / "network" / "variant.pyx.in").read_text()).substitute(
         real=real,
         real_bits=real_bits,
         vector_bytes=vector_bytes,
         lanes=vector_bytes // item_size,
         block_vectors=block_vectors,
+        one_precision="\n".join(f'include "{name}.pxi"' for name in extras),
     )
     name = f"network_{precision}_{level}"
     source = BUILD / "variants" / f"{name}.pyx"
@@ -95,9 +95,8 @@ class BuildKernels(build_ext):
 levels = list(LEVELS) if targets_x86() else ["portable"]
 setup(
     ext_modules=cythonize(
-        [network_variant(level, precision) for level in levels for precision in PRECISIONS]
-        + [extension(source.stem, source) for source in sorted(PACKAGE.glob("*.pyx"))],
-        include_path=[str(SOURCES)],
+        [network_variant(level, precision) for level in levels for precision in PRECISIONS],
+        include_path=[str(PACKAGE / folder) for folder in ("network", "signals")],
         build_dir=str(BUILD / "c"),
         compiler_directives={
             "language_level": 3,

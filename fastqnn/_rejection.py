@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_consistent_length, column_or_1d
+
+from fastqnn_kernels.dispatch import kernels_for
 
 
 def check_threshold(threshold: Any) -> float:
@@ -17,16 +18,13 @@ def check_threshold(threshold: Any) -> float:
 
 
 def margins(scores: NDArray) -> NDArray:
-    """The gap between each row's two largest scores. Reorders `scores`."""
-    scores.sort(axis=1)
-    return scores[:, -1] - scores[:, -2]
+    """The gap between each row's two largest scores."""
+    return kernels_for(np.float64).margins(scores)
 
 
 def pool(scores: NDArray, group_of: NDArray, kept: NDArray) -> NDArray:
     """Each group's mean score over its kept rows, or over all its rows if none is kept."""
-    used = kept | (np.bincount(group_of, kept) == 0)[group_of]
-    shares = used / np.bincount(group_of, used)[group_of]
-    return csr_array((shares, (group_of, np.arange(len(scores))))) @ scores
+    return kernels_for(np.float64).group_means(scores, group_of, kept.view(np.uint8))
 
 
 class RejectionCurve(NamedTuple):

@@ -6,12 +6,12 @@ from scipy.linalg import solve_toeplitz
 from scipy.signal import lfilter
 
 from fastqnn import audio
-from fastqnn_kernels import speech
+from fastqnn_kernels.dispatch import kernels_for
 
 from .voices import RATE, speak
 
 
-def test_the_papers_features_match_independent_implementations():
+def test_the_papers_features_match_independent_implementations(level):
     librosa = pytest.importorskip("librosa")
     signal = speak("bo", 1, 0)
     features = audio.frame_features((signal, RATE))
@@ -34,7 +34,7 @@ def test_the_papers_features_match_independent_implementations():
 
 
 @pytest.mark.parametrize("order", [4, 12, 16, 32])
-def test_lpc_recovers_an_all_pole_filter(order):
+def test_lpc_recovers_an_all_pole_filter(level, order):
     poles = [0.9 * np.exp(0.5j), 0.9 * np.exp(-0.5j), 0.8j, -0.8j]
     response = lfilter([1], np.poly(poles).real, np.eye(1, 400))
     np.testing.assert_allclose(
@@ -43,9 +43,22 @@ def test_lpc_recovers_an_all_pole_filter(order):
     assert not audio.lpc(np.zeros((1, 50)), order).any()
 
 
-def test_voicing_matches_its_twin():
+@pytest.mark.parametrize(("length", "n_bands"), [(2, 2), (101, 17), (512, 128), (64, 200)])
+def test_mfcc_matches_its_twin(level, length, n_bands):
+    frames = np.random.default_rng(0).normal(size=(31, length)) * np.logspace(-9, 9, 31)[:, None]
+    corners = 700 * ((1 + 7600 / 700) ** np.linspace(0, 1, n_bands + 2) - 1)
+    hertz = np.arange(length // 2 + 1)[:, None] * RATE / length
+    rising = (hertz - corners[:-2]) / np.diff(corners)[:-1]
+    falling = (corners[2:] - hertz) / np.diff(corners)[1:]
+    bands = np.abs(np.fft.rfft(frames)) ** 2 @ np.minimum(rising, falling).clip(0)
+    logs = np.log(bands + 1e-7 * bands.sum(axis=1, keepdims=True) + 1e-30)
+    expected = dct(logs, norm="ortho")[:, 1:]
+    np.testing.assert_allclose(audio.mfcc(frames, n_bands - 1, n_bands), expected, atol=1e-3)
+
+
+def test_voicing_matches_its_twin(level):
     signal = speak("cy", 0.5, 0).astype(np.float32)
-    power, aperiodicity, _ = speech.measure_voicing(signal, 512, 128, 0)
+    power, aperiodicity, _ = kernels_for("float32").measure_voicing(signal, 512, 128, 0)
     coarse = np.convolve(signal, [1, 2, 3, 4, 3, 2, 1], "valid")[::4]
     for n in range(2, 50, 7):
         x = coarse[32 * n - 16 :]

@@ -131,8 +131,8 @@ class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
         outputs = self._run(X, Readout.OUTPUTS)
         if self._fitted_loss == "log":
             chances = softmax(outputs, axis=1)
-            return outputs, chances, margins(chances.copy())
-        return outputs, QNNClassifier.predict_proba(self, X), margins(outputs.copy())
+            return outputs, chances, margins(chances)
+        return outputs, QNNClassifier.predict_proba(self, X), margins(outputs)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         return np.log(QNNClassifier.predict_proba(self, X))

@@ -5,23 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._problem.samples import Samples, Scaling
+from fastqnn_kernels.dispatch import kernels_for
 
-_BLOCK_VALUES = 1 << 18
+from .._problem.samples import Samples, Scaling
 
 
 def _fingerprints(X: NDArray, inputs: Scaling) -> NDArray:
     """A number for each row that, but for rare accidents, only its exact copies share."""
     direction = np.sin(np.arange(1.0, X.shape[1] + 1) ** 2) / inputs.scale
-    step = max(1, _BLOCK_VALUES // X.shape[1])
-    with np.errstate(all="ignore"):
-        # einsum sums every row in one order; BLAS does not.
-        return np.concatenate(
-            [
-                np.einsum("ka,a->k", X[start : start + step] - inputs.offset, direction)
-                for start in range(0, len(X), step)
-            ]
-        )
+    return kernels_for(np.float64).fingerprints(X, inputs.offset, direction)
 
 
 def group_copies(X: NDArray, inputs: Scaling, rows: NDArray) -> NDArray[np.intp]:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.fft import dct, rfft
 
-from fastqnn_kernels import speech
+from fastqnn_kernels.dispatch import kernels_for
+from fastqnn_kernels.memory import LINE_BYTES, aligned_zeros
 
-from .._threads import single_threaded_blas
 from ._reading import RATE, Recording, read
 
 EMPHASIS = 0.97
@@ -24,18 +24,16 @@ _FRAMES_AT_ONCE = 1024
 
 
 @cache
-def _mel_bank(length: int, n_bands: int) -> NDArray[np.float32]:
-    """(bins, bands): triangles evenly spaced in mel, each with a peak of 1."""
+def _mel_tables(length: int, n_bands: int) -> tuple[NDArray, NDArray, NDArray]:
+    """Triangles evenly spaced in mel with a peak of 1, their corners' bins, and the DCT past c0."""
     top = np.log1p(TOP_FREQUENCY / 700)
     corners = 700 * np.expm1(np.linspace(0, top, n_bands + 2))
-    bins = np.fft.rfftfreq(length, 1 / RATE)
-    triangles = [np.interp(bins, corners[band : band + 3], [0, 1, 0]) for band in range(n_bands)]
-    return np.array(triangles, np.float32).T.copy()
-
-
-@cache
-def _cosines(n_bands: int, n_coefficients: int) -> NDArray[np.float32]:
-    return dct(np.eye(n_bands, dtype=np.float32), norm="ortho")[:, 1 : n_coefficients + 1].copy()
+    bins, width = np.fft.rfftfreq(length, 1 / RATE), n_bands + -n_bands % (LINE_BYTES // 4)
+    bank, cosines = (aligned_zeros((n, width), np.float32) for n in (len(bins), n_bands))
+    for band in range(n_bands):
+        bank[:, band] = np.interp(bins, corners[band : band + 3], [0, 1, 0])
+    cosines[:, : n_bands - 1] = dct(np.eye(n_bands), norm="ortho")[:, 1:]
+    return bank, bins.searchsorted(corners, "right") - 1, cosines
 
 
 def _check_frames(frames: ArrayLike) -> NDArray[np.float32]:
@@ -52,16 +50,17 @@ def mfcc(frames: ArrayLike, n_coefficients: int = 16, n_bands: int = 26) -> NDAr
     array = _check_frames(frames)
     if not 1 <= n_coefficients < n_bands:
         raise ValueError(f"n_coefficients must be from 1 to {n_bands - 1}, got {n_coefficients}.")
-    spectra = rfft(array)
-    with single_threaded_blas():
-        bands = (spectra.real**2 + spectra.imag**2) @ _mel_bank(array.shape[1], n_bands)
-        bands += _BAND_FLOOR * bands.sum(axis=1, keepdims=True) + 1e-30
-        return np.log(bands) @ _cosines(n_bands, n_coefficients)
+    return _mfcc(array, n_coefficients, n_bands)
+
+
+def _mfcc(frames: NDArray, n_coefficients: int, n_bands: int) -> NDArray[np.float32]:
+    spectra, tables = rfft(frames).view(np.float32), _mel_tables(frames.shape[1], n_bands)
+    return kernels_for(np.float32).cepstra(spectra, *tables, n_coefficients, _BAND_FLOOR)
 
 
 def lpc(frames: ArrayLike, order: int = 12) -> NDArray[np.float64]:
     """a_1 ... a_order of the all-pole model 1 / (1 + sum a_k z^-k) of each windowed frame."""
-    return speech.linear_prediction(_check_frames(frames), order)
+    return kernels_for(np.float32).linear_prediction(_check_frames(frames), order)
 
 
 def _select_voiced(power: NDArray, aperiodicity: NDArray) -> NDArray[np.intp]:
@@ -84,14 +83,14 @@ class FeatureSet(NamedTuple):
 
     def extract(self, signal: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
         """The features of the voiced frames, and the sample at which each starts."""
-        power, aperiodicity, period = speech.measure_voicing(
+        power, aperiodicity, period = kernels_for(np.float32).measure_voicing(
             signal, self.length, self.hop, _SILENCE_POWER
         )
         voiced = _select_voiced(power, aperiodicity)
         features, window = np.empty((len(voiced), self.width), np.float32), _window(self.length)
         for first in range(0, len(voiced), _FRAMES_AT_ONCE):
             some = voiced[first : first + _FRAMES_AT_ONCE]
-            frames = speech.cut_frames(signal, some * self.hop, window, EMPHASIS)
+            frames = kernels_for(np.float32).cut_frames(signal, some * self.hop, window, EMPHASIS)
             columns = self.describe(frames, aperiodicity[some, None], period[some, None])
             np.concatenate(columns, axis=1, out=features[first : first + len(some)])
         return features, voiced * self.hop
@@ -103,12 +102,12 @@ def _window(length: int) -> NDArray[np.float32]:
 
 
 FEATURE_SETS = {
-    "paper": FeatureSet(256, 256, 28, lambda frames, *_: [mfcc(frames), lpc(frames)]),
+    "paper": FeatureSet(256, 256, 28, lambda frames, *_: [_mfcc(frames, 16, 26), lpc(frames)]),
     "rich": FeatureSet(
         512,
         128,
         92,
-        lambda frames, aperiodicity, period: [mfcc(frames, 90, 128), aperiodicity, np.log(period)],
+        lambda frames, aperiodicity, period: [_mfcc(frames, 90, 128), aperiodicity, np.log(period)],
     ),
 }
 

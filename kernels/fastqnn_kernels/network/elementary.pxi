@@ -23,9 +23,12 @@ cdef inline real magnitude(real x) noexcept nogil:
     return <real>fabs(x)
 
 
+cdef inline real at_most(real x, real high) noexcept nogil:
+    return x if x < high else high
+
+
 cdef inline real clamp(real x, real limit) noexcept nogil:
-    x = at_least(x, -limit)
-    return x if x < limit else limit
+    return at_most(at_least(x, -limit), limit)
 
 
 cdef inline real power_of_two(real x) noexcept nogil:

@@ -1,8 +1,4 @@
-"""Speech arithmetic that has no fast library call: voicing, framing and linear prediction."""
-
-from libc.math cimport fabs
-
-import numpy as np
+# Speech arithmetic that has no fast library call: voicing, framing and linear prediction.
 
 cdef enum:
     # Pitch is sought at a quarter of 16 kHz: periods of 10 to 64 samples are 400 to 62.5 Hz.
@@ -10,12 +6,12 @@ cdef enum:
     SHORTEST_PERIOD = 10
     LAGS = 64
     PITCH_WINDOW = 96
-    MAX_ORDER = 32
+    MAX_POLES = 32
 
 
 cdef void decimate(const float[::1] signal, float[::1] out) noexcept nogil:
     """A triangular low-pass filter, taken at every fourth sample."""
-    cdef Py_ssize_t k
+    cdef index k
     cdef const float* x
     for k in range((signal.shape[0] - 3) // DECIMATION):
         x = &signal[DECIMATION * k]
@@ -26,7 +22,7 @@ cdef (double, double) find_period(const float* x) noexcept nogil:
     """The YIN measure of de Cheveigne and Kawahara: 0 for a periodic sound, about 1 for noise."""
     cdef float distances[LAGS]
     cdef double relative[LAGS + 1]
-    cdef Py_ssize_t n, lag, best = SHORTEST_PERIOD
+    cdef index n, lag, best = SHORTEST_PERIOD
     cdef float gap, other
     cdef double total = 0, bend, lowest
     for lag in range(LAGS):
@@ -52,10 +48,10 @@ cdef (double, double) find_period(const float* x) noexcept nogil:
     return lowest, DECIMATION * (best + (gap if fabs(gap) < 1 else 0))
 
 
-cdef double variance(const float* x, Py_ssize_t count) noexcept nogil:
+cdef double frame_power(const float* x, index count) noexcept nogil:
     cdef float sums[16]
     cdef float squares[16]
-    cdef Py_ssize_t block, lane
+    cdef index block, lane
     cdef double total = 0, total_square = 0
     cdef float value
     for lane in range(16):
@@ -71,9 +67,9 @@ cdef double variance(const float* x, Py_ssize_t count) noexcept nogil:
     return (total_square - total * total / count) / count
 
 
-def measure_voicing(const float[::1] signal, Py_ssize_t length, Py_ssize_t hop, double floor):
+def measure_voicing(const float[::1] signal, index length, index hop, double floor):
     """Each frame's power, aperiodicity and period in samples. Frames below `floor` get no pitch."""
-    cdef Py_ssize_t n, start, count = max(0, (signal.shape[0] - length + hop) // hop)
+    cdef index n, start, count = max(0, (signal.shape[0] - length + hop) // hop)
     result = np.ones((3, count))
     cdef double[:, ::1] out = result
     cdef float[::1] coarse = np.zeros(
@@ -82,7 +78,7 @@ def measure_voicing(const float[::1] signal, Py_ssize_t length, Py_ssize_t hop, 
     with nogil:
         decimate(signal, coarse)
         for n in range(count):
-            out[0, n] = variance(&signal[n * hop], length)
+            out[0, n] = frame_power(&signal[n * hop], length)
             if out[0, n] > floor:
                 start = (n * hop + length // 2) // DECIMATION - (PITCH_WINDOW + LAGS) // 2
                 start = max(0, min(start, coarse.shape[0] - PITCH_WINDOW - LAGS))
@@ -91,12 +87,12 @@ def measure_voicing(const float[::1] signal, Py_ssize_t length, Py_ssize_t hop, 
 
 
 def cut_frames(
-    const float[::1] signal, const Py_ssize_t[::1] starts, const float[::1] window, float emphasis
+    const float[::1] signal, const index[::1] starts, const float[::1] window, float emphasis
 ):
     """Frames of x[n] - emphasis x[n - 1], times the window. The first sample precedes itself."""
     result = np.empty((starts.shape[0], window.shape[0]), np.float32)
     cdef float[:, ::1] frames = result
-    cdef Py_ssize_t n, k
+    cdef index n, k
     cdef const float* x
     cdef float* out
     with nogil:
@@ -108,10 +104,10 @@ def cut_frames(
     return result
 
 
-cdef void levinson(const double* lags, Py_ssize_t order, double* a) noexcept nogil:
-    cdef double previous[MAX_ORDER]
+cdef void levinson(const double* lags, index order, double* a) noexcept nogil:
+    cdef double previous[MAX_POLES]
     cdef double reflection, error = lags[0]
-    cdef Py_ssize_t i, j
+    cdef index i, j
     for i in range(order):
         # A silent or perfectly predicted frame leaves the remaining coefficients at zero.
         if not error > 1e-14 * lags[0]:
@@ -126,15 +122,15 @@ cdef void levinson(const double* lags, Py_ssize_t order, double* a) noexcept nog
         error *= 1 - reflection * reflection
 
 
-def linear_prediction(const float[:, ::1] frames, Py_ssize_t order):
+def linear_prediction(const float[:, ::1] frames, index order):
     """a_1 ... a_order of A(z) = 1 + sum a_k z^-k, by the autocorrelation method."""
-    if not 1 <= order <= MAX_ORDER:
-        raise ValueError(f"order must be from 1 to {MAX_ORDER}, got {order}.")
+    if not 1 <= order <= MAX_POLES:
+        raise ValueError(f"order must be from 1 to {MAX_POLES}, got {order}.")
     result = np.zeros((frames.shape[0], order))
     cdef double[:, ::1] out = result
-    cdef Py_ssize_t n, k, lag, group, length = frames.shape[1]
-    cdef double[::1] padded = np.zeros(length + MAX_ORDER + 16)
-    cdef double lags[MAX_ORDER + 16]
+    cdef index n, k, lag, group, length = frames.shape[1]
+    cdef double[::1] padded = np.zeros(length + MAX_POLES + 16)
+    cdef double lags[MAX_POLES + 16]
     cdef double sums[16]
     cdef const double* x
     with nogil:
