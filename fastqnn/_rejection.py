@@ -22,8 +22,9 @@ def margins(scores: NDArray) -> NDArray:
     return kernels_for(np.float64).margins(scores)
 
 
-def pool(scores: NDArray, group_of: NDArray, kept: NDArray) -> NDArray:
+def pool(scores: NDArray, group_of: NDArray, kept: NDArray | None = None) -> NDArray:
     """Each group's mean score over its kept rows, or over all its rows if none is kept."""
+    kept = np.ones(len(scores), bool) if kept is None else kept
     return kernels_for(np.float64).group_means(scores, group_of, kept.view(np.uint8))
 
 

@@ -10,6 +10,15 @@ from fastqnn import SpeakerIdentifier, audio, presets
 from .voices import ENROLLED, RATE, speak
 
 
+def test_a_clip_is_judged_alike_alone_and_among_others(identifier):
+    clips = [
+        (speak(name, seconds, 9) * (seconds != 0.7), RATE)
+        for name in ENROLLED
+        for seconds in (0.5, 0.7, 20, 1)
+    ]
+    assert identifier.identify(clips * 9) == [identifier.identify(clip)[0] for clip in clips] * 9
+
+
 def test_new_recordings_are_named(identifier):
     found = identifier.identify([(speak(name, 1, 9), RATE) for name in ENROLLED])
     assert [answer.speaker for answer in found] == ENROLLED

@@ -9,10 +9,10 @@ import soundfile
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
-from fastqnn import SpeakerIdentifier, audio
+from fastqnn import QNNClassifier, SpeakerIdentifier, audio
 
 from .speech_data import as_recordings, split_speakers
-from .timing import duration, heading, race, row, seconds
+from .timing import duration, heading, race, row
 
 
 class Mixtures:
@@ -42,11 +42,17 @@ def _identification(enrolment: dict, others: dict) -> None:
     )  # fmt: skip
     models = {
         "`SpeakerIdentifier()`": SpeakerIdentifier(random_state=0),
+        "32 units, 5 iterations": SpeakerIdentifier(
+            classifier=QNNClassifier(
+                32, alpha=5.0, max_iter=5, dtype="float32", class_weight="balanced"
+            ),
+            random_state=0,
+        ),
         "Gaussian mixtures": Mixtures(),
     }
-    fit_times = [
-        seconds(partial(model.fit, *as_recordings(enrolment))) for model in models.values()
-    ]
+    fit_times = race(
+        *(partial(m.fit, *as_recordings(enrolment)) for m in models.values()), rounds=2
+    )
     errors, shares = [], []
     for length in (2, 0.5):
         clips, names = as_recordings(others, length)

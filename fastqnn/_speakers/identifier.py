@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -27,6 +28,7 @@ from .voiceprints import STRETCH_SECONDS, Voiceprints
 NO_SPEECH = "no speech"
 UNKNOWN = "unknown"
 _MIN_FRAMES = 8
+_CLIPS_AT_ONCE, _FRAMES_AT_ONCE = 32, 2048
 
 
 class Identification(NamedTuple):
@@ -47,6 +49,11 @@ def _as_list(recordings: Any) -> list[Recording]:
     return (
         [recordings] if is_pair or isinstance(recordings, str | os.PathLike) else list(recordings)
     )
+
+
+def _is_brief(recording: Any) -> bool:
+    is_pair = isinstance(recording, tuple) and len(recording) == 2
+    return is_pair and getattr(recording[0], "size", RATE) < RATE
 
 
 def _extract(features: str, recording: Recording, *_: object) -> NDArray:
@@ -112,7 +119,7 @@ class SpeakerIdentifier(Saveable, ClassifierMixin, BaseEstimator):
     def network_(self) -> Network:
         return self.classifier_.network_
 
-    def _map(self, task: Any, recordings: list[Recording]) -> list:
+    def _map(self, task: Any, recordings: list) -> list:
         if not recordings:
             raise ValueError("There are no recordings.")
         with Crew(len(recordings), count_threads(self.n_jobs), self.n_jobs) as crew:
@@ -175,38 +182,63 @@ class SpeakerIdentifier(Saveable, ClassifierMixin, BaseEstimator):
         )  # fmt: skip
         rehearsal.fit(X[early], speakers[early])
         prints = Voiceprints.measure(X[early], speakers[early], stretches[early])
-        scores = []
-        for speaker in range(len(counts)):
-            late = X[~early & (speakers == speaker)]
-            for clip in np.array_split(late, max(2, round(self._seconds(len(late))))):
-                log_chance = rehearsal.predict_log_proba(clip)[:, speaker].mean()
-                scores.append(prints.score(clip, self._seconds(len(clip)), speaker, log_chance))
+        late, their, lengths = X[~early], speakers[~early], counts - 2 * counts // 3
+        n_clips = np.maximum(2, self._seconds(lengths).round().astype(np.intp))
+        place = (position[~early] - (counts - lengths)[their]) * n_clips[their] // lengths[their]
+        clip_of, owners = (
+            (n_clips.cumsum() - n_clips)[their] + place,
+            np.arange(len(counts)).repeat(n_clips),
+        )
+        evidence = pool(rehearsal.predict_log_proba(late), clip_of)[np.arange(len(owners)), owners]
+        scores = prints.score(late, clip_of, self._seconds(np.bincount(clip_of)), owners, evidence)
         # The floor allows for other days and words than those of the few clips at hand.
         usual = np.array([np.mean(scores), max(np.std(scores), 0.35)])
         self._voiceprints = Voiceprints.measure(X, speakers, stretches)._replace(usual=usual)
 
-    def _identify(self, recording: Recording, *_: object) -> Identification:
-        X = _extract(self._features, recording)
-        if not len(X):
-            return Identification(NO_SPEECH, 0.0, 0.0, 0.0)
-        outputs, chances, margin = self.classifier_._assess(X)
+    def _judge(self, clips: list[NDArray]) -> list[Identification]:
+        """From the frames of each clip; none may be empty."""
+        X, lengths = np.concatenate(clips), np.array(list(map(len, clips)))
+        numbers, seconds = np.arange(len(clips)), self._seconds(lengths)
+        clip_of, (outputs, chances, margin) = numbers.repeat(lengths), self.classifier_._assess(X)
         kept = margin >= self.threshold
-        speaker = int(pool(outputs, np.zeros(len(X), np.intp), kept).argmax())
-        evidence, seconds = np.log(chances + 1e-30).mean(axis=0), self._seconds(len(X))
+        speakers = pool(outputs, clip_of, kept).argmax(axis=1)
+        evidence = pool(np.log(chances + 1e-30), clip_of)
         # Frames overlap and follow on, so they count for far fewer independent votes.
-        confidence = softmax(evidence * (1 + 4 * seconds))[speaker]
+        confidence = softmax(evidence * (1 + 4 * seconds[:, None]), axis=1)[numbers, speakers]
         familiarity = self._voiceprints.familiarity(
-            self._voiceprints.score(X, seconds, speaker, evidence[speaker])
+            self._voiceprints.score(X, clip_of, seconds, speakers, evidence[numbers, speakers])
         )
-        name = UNKNOWN if familiarity < self.unknown_below else self.classes_.tolist()[speaker]
-        return Identification(name, float(confidence), float(kept.mean()), familiarity)
+        measures = np.column_stack([confidence, np.bincount(clip_of, kept) / lengths, familiarity])
+        return [
+            Identification(UNKNOWN if found[2] < self.unknown_below else name, *found)
+            for name, found in zip(self.classes_[speakers].tolist(), measures.tolist(), strict=True)
+        ]
+
+    def _identify(self, recordings: list[Recording], *_: object) -> list[Identification]:
+        """Short clips are judged together, since Python would take longer than their arithmetic."""
+        found = [Identification(NO_SPEECH, 0.0, 0.0, 0.0)] * len(recordings)
+        waiting: dict[int, NDArray] = {}
+        for number, recording in enumerate(recordings):
+            if len(frames := _extract(self._features, recording)):
+                waiting[number] = frames
+            is_last = number == len(recordings) - 1
+            if waiting and (is_last or sum(map(len, waiting.values())) > _FRAMES_AT_ONCE):
+                for place, answer in zip(waiting, self._judge([*waiting.values()]), strict=True):
+                    found[place] = answer
+                waiting.clear()
+        return found
 
     def identify(self, recordings: Sequence[Recording] | Recording) -> list[Identification]:
         """An `Identification` for each recording."""
         check_is_fitted(self)
         checks.check_settings(self)
-        with single_threaded_blas():
-            return self._map(self._identify, _as_list(recordings))
+        listed = _as_list(recordings)
+        size = min(_CLIPS_AT_ONCE, 1 + len(listed) // 16)
+        if all(map(_is_brief, listed)):
+            # Threads would spend longer handing the GIL over than in the kernels.
+            size = max(1, len(listed))
+        batches = [listed[first : first + size] for first in range(0, len(listed), size)]
+        return list(chain.from_iterable(self._map(self._identify, batches)))
 
     def predict(self, recordings: Sequence[Recording] | Recording) -> NDArray:
         """Each recording's speaker, "unknown" or "no speech"."""

@@ -25,10 +25,9 @@ class Voiceprints(NamedTuple):
 
     @classmethod
     def measure(cls, features: NDArray, speakers: NDArray, stretches: NDArray) -> "Voiceprints":
-        everything = np.ones(len(features), bool)
-        centres = pool(features, speakers, everything)
+        centres = pool(features, speakers)
         residuals = features - centres[speakers]
-        drifts = pool(residuals, np.unique(stretches, return_inverse=True)[1], everything)
+        drifts = pool(residuals, np.unique(stretches, return_inverse=True)[1])
         # A little of the frames' own scatter keeps a few stretches from giving a singular matrix.
         scatter = drifts.T @ drifts / len(drifts) + 0.05 * residuals.T @ residuals / len(residuals)
         scatter += np.diag(0.02 * scatter.diagonal() + 1e-6)
@@ -37,13 +36,20 @@ class Voiceprints(NamedTuple):
         )
 
     def score(
-        self, features: NDArray, seconds: float, speaker: int, mean_log_chance: float
-    ) -> float:
-        gap = (features.mean(axis=0, dtype=np.float64) - self.centres[speaker]) @ self.whitener
+        self,
+        frames: NDArray,
+        clip_of: NDArray,
+        seconds: NDArray,
+        speakers: NDArray,
+        log_chances: NDArray,
+    ) -> NDArray:
+        """The last three hold each clip's length, its speaker, and their mean log-probability."""
+        # einsum gives a clip the same bits in any batch; BLAS does not.
+        gaps = np.einsum("ka,ab->kb", pool(frames, clip_of) - self.centres[speakers], self.whitener)
         # The mean of a short clip strays further by chance alone.
-        distance = (gap @ gap + 1e-9) / (1 + 0.8 / seconds)
-        return float(-np.log(distance) - 0.5 * np.log(0.05 - mean_log_chance))
+        distances = ((gaps**2).sum(axis=1) + 1e-9) / (1 + 0.8 / seconds)
+        return -np.log(distances) - 0.5 * np.log(0.05 - log_chances)
 
-    def familiarity(self, score: float) -> float:
+    def familiarity(self, scores: NDArray) -> NDArray:
         """The estimated share of enrolled speakers' own clips that score lower."""
-        return float(ndtr((score - self.usual[0]) / self.usual[1]))
+        return ndtr((scores - self.usual[0]) / self.usual[1])
