@@ -23,6 +23,7 @@ COMPARISONS = {
     "sweep": "scale",
     "one_row": "prediction",
     "batches": "prediction",
+    "interfaces": "interfaces",
     "start_up": "commands",
     "files": "commands",
     "generation": "search",

@@ -15,9 +15,8 @@ from sklearn.preprocessing import StandardScaler
 from fastqnn import QNNClassifier, export, load
 
 from ..suite.workloads import make_data
-from .timing import duration, heading, in_new_process, race, ratio, row
+from .timing import COMMAND, duration, heading, in_new_process, race, ratio, row
 
-_COMMAND = "import sys; from fastqnn._cli import main; sys.exit(main())"
 _SEARCH = """
 import time, fastqnn
 from fastqnn import minimize, presets
@@ -61,8 +60,12 @@ def start_up() -> None:
         QNNClassifier(4).fit(*make_data((50, 2, 0, 2))).save(path := Path(folder, "model"))
         loading = "import sys, fastqnn; fastqnn.load(sys.argv[1]).network_([0, 0])"
         for label, arguments in {
-            "`fastqnn --help`": (_COMMAND, "--help"),
+            "`fastqnn --help`": (COMMAND, "--help"),
             "`load(path).network_(x)`": (loading, path),
+            "`load_network(path)(x)`": (
+                loading.replace("load(sys.argv[1]).network_", "load_network(sys.argv[1])"),
+                path,
+            ),
             "`import sklearn.base` alone": ("import sklearn.base",),
         }.items():
             row(label, "", duration(race(partial(in_new_process, *arguments))[0]))
@@ -95,7 +98,7 @@ def files() -> None:
         compare(
             "`fit`, 5,000 x 16", script,
             partial(in_new_process, _PEER_FIT, small, theirs),
-            partial(in_new_process, _COMMAND, "fit", small, "-o", ours),
+            partial(in_new_process, COMMAND, "fit", small, "-o", ours),
         )  # fmt: skip
         for command, table, size in [
             ("predict", small, "5,000"),
@@ -105,7 +108,7 @@ def files() -> None:
             compare(
                 f"`{command}`, {size} x 16", script,
                 partial(in_new_process, _PEER_USE + _PEER_ENDINGS[command], theirs, table),
-                partial(in_new_process, _COMMAND, command, ours, table),
+                partial(in_new_process, COMMAND, command, ours, table),
             )  # fmt: skip
         model = load(ours)
         mlp = MLPClassifier(hidden_layer_sizes=(len(model.network_.jumps),), max_iter=1)

@@ -10,6 +10,7 @@ import numpy as np
 from joblib import cpu_count
 
 CORES = cpu_count()
+COMMAND = "import sys; from fastqnn._cli import main; sys.exit(main())"
 # Long enough for a peer's idle threads to stop spinning on the cores.
 _SETTLE_SECONDS = 0.15
 

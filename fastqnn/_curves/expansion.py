@@ -17,7 +17,7 @@ from sklearn.utils.validation import (
 
 from fastqnn_kernels.dispatch import kernels_for
 
-from .._checks import all_or_nothing, check_settings, is_plain, readable
+from .._checks import all_or_nothing, check_settings, is_finite, is_plain, readable
 from .._files.saveable import Saveable, check_loaded
 from .._threads import count_threads
 from .bases import BASES
@@ -189,8 +189,8 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
             t = times
         else:
             t = self._to_unit_interval(times)
-        by_channel = coefficients.reshape(len(coefficients), self.n_channels_, self.n_basis_)
-        return by_channel @ BASES[self.basis](t, self.n_basis_).T
+        curves = coefficients.reshape(-1, self.n_basis_) @ BASES[self.basis](t, self.n_basis_).T
+        return curves.reshape(len(coefficients), self.n_channels_, len(t))
 
     def inverse_transform(self, X: ArrayLike, times: Any = None) -> NDArray[np.float64]:
         """The curves that coefficients stand for, on the training grid or at `times`.
@@ -198,7 +198,8 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
         The result is (cases, time) if the training curves were, and else (cases, channels, time).
         """
         check_is_fitted(self)
-        coefficients = check_array(X, dtype=np.float64)
+        is_sound = is_plain(X, (2,)) and is_finite(np.asarray(X))
+        coefficients = np.asarray(X) if is_sound else check_array(X, dtype=np.float64)
         if coefficients.shape[1] != self.n_channels_ * self.n_basis_:
             raise ValueError(
                 f"Expected {self.n_channels_ * self.n_basis_} coefficients a case, got "

@@ -216,15 +216,19 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
         return "squared"
 
     def _network_inputs(self, X: Any) -> NDArray:
+        names = vars(self).get("feature_names_in_")
+        if names is None:
+            rows = X
+        else:
+            rows = np.asarray(X) if list(getattr(X, "columns", ())) == names.tolist() else None
         if (
-            type(X) is np.ndarray
-            and X.ndim == 2
-            and X.shape[1] == self.n_features_in_
-            and len(X)
-            and X.dtype.kind in "fiub"
-            and "feature_names_in_" not in vars(self)
+            type(rows) is np.ndarray
+            and rows.ndim == 2
+            and rows.shape[1] == self.n_features_in_
+            and len(rows)
+            and rows.dtype.kind in "fiub"
         ):
-            return X
+            return rows
         checks.refuse_masked(X)
         # The kernel checks that values are finite as it reads them.
         return validate_data(

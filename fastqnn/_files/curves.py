@@ -1,7 +1,11 @@
 """Files of curves: the `.ts` format, and the UCR archive's label-first text."""
 
+import math
 import os
 import re
+from collections import defaultdict
+from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +15,7 @@ from .text import as_labels, is_number, read_text
 
 _GAP = re.compile(r"^\s*(\?|na|n/a|)\s*$", re.IGNORECASE)
 _POINT = re.compile(r"\(([^(),]*),([^(),]*)\)")
+_SCIENTIFIC = re.compile(r"[-+]?\d\.\d+[eE][-+]?\d+")
 _CHANNEL_BREAK = re.compile(r"(?<=\))\s*:")
 
 
@@ -32,6 +37,8 @@ def _numbers(cells: list[str]) -> NDArray[np.float64]:
         values = np.array([np.nan if _GAP.match(cell) else float(cell) for cell in cells])
     if np.isinf(values).any():
         raise ValueError("a value is infinite")
+    if np.isnan(values).all():
+        raise ValueError("a channel is all gaps")
     return values
 
 
@@ -56,30 +63,53 @@ def _timed_case(channels: list[str]) -> tuple[NDArray, NDArray]:
     return case, times
 
 
-def _ts_case(line: str, timed: bool, labelled: bool) -> tuple[NDArray, NDArray | None, str]:
+def _parse_plain(texts: list[str], separator: str | None) -> dict[str, NDArray]:
+    """Those of the texts that are just finite numbers, parsed many at a time."""
+    by_length: dict[int, list[str]] = defaultdict(list)
+    parsed: dict[str, NDArray] = {}
+    for text in filter(str.strip, texts):
+        by_length[text.count(separator) if separator else 0].append(text)
+    for group in by_length.values():
+        with suppress(ValueError):
+            table = np.loadtxt(group, delimiter=separator, comments=None, ndmin=2)
+            finite = np.ravel(np.isfinite(table).all(axis=1))
+            parsed.update(compress(zip(group, table, strict=True), finite))
+    return parsed
+
+
+def _series(text: str, separator: str | None, parsed: dict[str, NDArray]) -> NDArray:
+    # Popped, so that two cases never share one array.
+    values = parsed.pop(text, None)
+    return _numbers(text.split(separator)) if values is None else values
+
+
+def _ts_fields(line: str, timed: bool, labelled: bool) -> tuple[list[str], str]:
     channels = _CHANNEL_BREAK.split(line) if timed else line.split(":")
-    if labelled and (len(channels) < 2 or not channels[-1].strip()):
-        raise ValueError("there is no ':' and target at its end")
-    label = channels.pop().strip() if labelled else ""
-    if timed:
-        return (*_timed_case(channels), label)
-    series = [_numbers(channel.split(",")) for channel in channels]
+    label = channels.pop().strip() if labelled and len(channels) > 1 else ""
+    return channels, label
+
+
+def _ucr_fields(line: str, separator: str | None) -> tuple[list[str], str]:
+    label, *rest = line.split(separator, 1)
+    label = label.strip().strip('"')
+    return rest, repr(float(label)) if _SCIENTIFIC.fullmatch(label) else label
+
+
+def _ts_case(channels: list[str], parsed: dict[str, NDArray]) -> NDArray:
+    series = [_series(channel, ",", parsed) for channel in channels]
     if len({len(values) for values in series}) > 1:
         raise ValueError("its channels differ in length")
-    return np.array(series), None, label
+    return np.array(series)
 
 
-def _ucr_case(line: str, separator: str | None) -> tuple[NDArray, None, str]:
-    label, *cells = line.split(separator)
-    values = _numbers(cells)
-    # The archive pads shorter curves with NaN.
-    known = np.flatnonzero(~np.isnan(values))
-    if not len(known) or not label.strip():
+def _ucr_case(rest: list[str], label: str, separator: str | None, parsed: dict) -> NDArray:
+    if not (rest and label):
         raise ValueError("expected a label and then numbers, apart by tabs, commas or spaces")
-    label = label.strip().strip('"')
-    if re.fullmatch(r"[-+]?\d\.\d+[eE][-+]?\d+", label):
-        label = repr(float(label))
-    return values[None, : known[-1] + 1], None, label
+    values = _series(rest[0], separator, parsed)
+    # The archive pads shorter curves with NaN.
+    if math.isnan(values[-1]):
+        values = values[: np.flatnonzero(~np.isnan(values))[-1] + 1]
+    return values[None]
 
 
 def _read_header(lines: list[tuple[int, str]], path: object) -> tuple[dict[str, list[str]], int]:
@@ -113,12 +143,20 @@ def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     separator = next((mark for mark in "\t;," if lines and mark in lines[0][1]), None)
     cases: list[NDArray] = []
     times, labels = [], []
-    for number, line in lines[n_header_lines:]:
+    body, timed = lines[n_header_lines:], "@timestamps" in flags
+    fields = [
+        _ts_fields(t, timed, labelled) if is_ts else _ucr_fields(t, separator) for _, t in body
+    ]
+    texts = [] if timed else [text for channels, _ in fields for text in channels]
+    parsed = _parse_plain(texts, "," if is_ts else separator)
+    for (number, _), (channels, label) in zip(body, fields, strict=True):
         try:
-            if is_ts:
-                case, grid, label = _ts_case(line, "@timestamps" in flags, labelled)
+            if not is_ts:
+                case, grid = _ucr_case(channels, label, separator, parsed), None
+            elif labelled and not label:
+                raise ValueError("there is no ':' and target at its end")
             else:
-                case, grid, label = _ucr_case(line, separator)
+                case, grid = _timed_case(channels) if timed else (_ts_case(channels, parsed), None)
             _check_case(case, label, cases, header if "@equallength" in flags else {}, classes)
             if "@targetlabel" in flags and not np.isfinite(float(label)):
                 raise ValueError("its target is not finite")
@@ -142,7 +180,7 @@ def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     return Curves(
         cases,
         targets if labelled else None,
-        times if "@timestamps" in flags else None,  # type: ignore[arg-type]
+        times if timed else None,  # type: ignore[arg-type]
         "@classlabel" in flags if is_ts else None,
     )
 
@@ -156,5 +194,3 @@ def _check_case(case: NDArray, label: str, earlier: list, equal: dict, classes: 
         )
     if classes and label not in classes:
         raise ValueError(f"the label {label[:40]!r} is not among those after @classLabel")
-    if np.isnan(case).all(axis=1).any():
-        raise ValueError("a channel is all gaps")

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder
 
 from .columns import Column
@@ -85,12 +84,6 @@ def choose_inputs(
 
 def learn_columns(table: Table, inputs: dict[str, bool], rows: NDArray) -> list[Column]:
     """Fill values and categories, from `rows` alone."""
-    numeric = [name for name, as_text in inputs.items() if not as_text]
-    fills = {}
-    if numeric:
-        values = np.array([table.numbers(name)[rows] for name in numeric]).T
-        imputer = SimpleImputer(strategy="median", keep_empty_features=True).fit(values)
-        fills = dict(zip(numeric, imputer.statistics_.tolist(), strict=True))
     columns: list[Column] = []
     for name, as_text in inputs.items():
         if as_text:
@@ -100,5 +93,7 @@ def learn_columns(table: Table, inputs: dict[str, bool], rows: NDArray) -> list[
             common = np.setdiff1d(encoder.categories_[0], [] if rare is None else rare)
             columns.append({"name": name, "categories": [distinct[place] for place in common]})
         else:
-            columns.append({"name": name, "fill": fills[name]})
+            values = table.numbers(name)[rows]
+            fill = 0.0 if np.isnan(values).all() else float(np.nanmedian(values))
+            columns.append({"name": name, "fill": fill})
     return columns
