@@ -191,6 +191,7 @@ def test_default_accuracy_on_real_curves(data_folder):
         "1\t1\t2\tNaN\t4\n2\t5\t6\tNaN\tNaN\n",
         "  1.0000000e+00  1  2  NaN 4\n  2.0000000e+00  5  6\n",
         "1,1,2,,4\n2,5,6,,\n",
+        '"1","1","2","","4"\n"2","5","6","",""\n',
     ],
 )
 def test_files_of_curves(tmp_path, text):

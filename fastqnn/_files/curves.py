@@ -34,6 +34,7 @@ def _numbers(cells: list[str]) -> NDArray[np.float64]:
     try:
         values = np.array(cells, np.float64)
     except ValueError:
+        cells = [cell.strip().strip('"').replace("\N{MINUS SIGN}", "-") for cell in cells]
         values = np.array([np.nan if _GAP.match(cell) else float(cell) for cell in cells])
     if np.isinf(values).any():
         raise ValueError("a value is infinite")

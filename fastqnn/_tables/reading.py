@@ -14,6 +14,7 @@ from .layout import Layout, ReadOptions, find_layout, lines, records
 from .table import Notify, Table, arrow, is_text
 
 _MAX_PARQUET_CELLS = 500_000_000
+_BLOCK_BYTES = 1 << 20
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -29,12 +30,28 @@ def _explain_ragged(text: str, layout: Layout) -> None:
             raise ValueError(f"line {row.line} has {count} cells, not {len(names)}: it {how}")
 
 
+def _arrow_bytes(text: str, start: int) -> Any:
+    """`text[start:]` and a newline, in PyArrow's own memory.
+
+    Its threads may let go of a buffer late, and if Python owns it the process can hang at exit.
+    """
+    size = len(text) - start if text.isascii() else len(text[start:].encode())
+    buffer = arrow().allocate_buffer(size + 1)
+    with arrow().FixedSizeBufferWriter(buffer) as writer:
+        for at in range(start, len(text), _BLOCK_BYTES):
+            writer.write(text[at : at + _BLOCK_BYTES].encode())
+        writer.write(b"\n")
+    return buffer
+
+
 def _read_cells(body: Any, layout: Layout, kinds: list[str], threads: bool, **parsing: Any) -> list:
     csv, numbers = arrow(".csv"), [str(k) for k in range(len(kinds))]
     return csv.read_csv(
         body,
         csv.ReadOptions(
-            use_threads=threads, column_names=numbers, block_size=max(1 << 20, 256 * len(numbers))
+            use_threads=threads,
+            column_names=numbers,
+            block_size=max(_BLOCK_BYTES, 256 * len(numbers)),
         ),
         csv.ParseOptions(delimiter=layout.sep, **parsing),
         csv.ConvertOptions(
@@ -50,13 +67,7 @@ def _split_cells(text: str, start: int, layout: Layout, numeric: Collection[str]
         text = text[:start] + re.sub(
             rf'("[^"]*")|(?<={re.escape(sep)}) +(?=")', r"\1", text[start:]
         )
-    encoded = (text if text.endswith("\n") else text + "\n").encode()
-    read = partial(
-        _read_cells,
-        pa.py_buffer(encoded)[len(text[:start].encode()) :],
-        layout,
-        newlines_in_values=has_quotes,
-    )
+    read = partial(_read_cells, _arrow_bytes(text, start), layout, newlines_in_values=has_quotes)
 
     def skip_if_blank(row: Any) -> str:
         return "error" if row.text.replace(sep, "").strip('"').strip() else "skip"

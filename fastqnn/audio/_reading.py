@@ -1,6 +1,7 @@
 """Any recording as mono samples at one rate."""
 
 import os
+import threading
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,12 @@ from .._extras import require
 RATE = 16_000
 MAX_SECONDS = 4 * 3600
 _BLOCK_VALUES = 1 << 22
+# libsndfile keeps the state of an opening in globals, so two at once can garble an error.
+_OPENING = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_OPENING.acquire, after_in_parent=_OPENING.release, after_in_child=_OPENING.release
+    )
 
 #: A path, or (samples, rate) with samples of shape (time,) or (time, channels).
 Recording = str | os.PathLike | tuple[Any, float]
@@ -39,7 +46,9 @@ def _decode(path: str) -> tuple[NDArray, int]:
     # libsndfile does not say why a file cannot be opened; the system does.
     open(path, "rb").close()
     try:
-        with soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path)) as sound:
+        with _OPENING:
+            sound = soundfile.SoundFile(path if os.name == "nt" else os.fsencode(path))
+        with sound:
             blocks, count, size = [np.empty(0, np.float32)], 0, _BLOCK_VALUES // sound.channels
             while len(block := sound.read(size, "float32")):
                 blocks.append(_to_mono(block))
