@@ -29,6 +29,7 @@ COMPARISONS = {
     "generation": "search",
     "optimisers": "search",
     "accuracy": "accuracy",
+    "untuned": "accuracy",
     "curves": "curves",
     "speech": "speech",
 }

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+from sklearn import datasets
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -14,10 +16,13 @@ from sklearn.svm import SVC, SVR
 
 from fastqnn import QNNClassifier, QNNRegressor
 
+from ..suite.workloads import make_data
 from .real_data import CLASSIFICATION, REGRESSION, Split, splits
 from .timing import duration, geometric_mean, heading, race, row
 
-MODELS = ("fastqnn", "one level", "MLP", "MLP, L-BFGS", "boosting", "RBF SVM")
+MODELS = ("fastqnn", "one level", "two members", "MLP", "MLP, L-BFGS", "boosting", "RBF SVM")
+_OURS = ({}, {"n_levels": 1}, {"n_members": 2})
+_MLP, _BOOSTING = MODELS.index("MLP"), MODELS.index("boosting")
 
 
 def _scaled(model):
@@ -36,7 +41,7 @@ def _regressors(seed: int, several: bool) -> list:
         each(SVR()),
     ]
     return [
-        *(QNNRegressor(n_levels=n, random_state=seed) for n in (3, 1)),
+        *(QNNRegressor(random_state=seed, **options) for options in _OURS),
         *(
             _scaled(TransformedTargetRegressor(peer, transformer=StandardScaler()))
             for peer in peers
@@ -46,7 +51,7 @@ def _regressors(seed: int, several: bool) -> list:
 
 def _classifiers(seed: int) -> list:
     return [
-        *(QNNClassifier(n_levels=n, random_state=seed) for n in (3, 1)),
+        *(QNNClassifier(random_state=seed, **options) for options in _OURS),
         *(_scaled(MLPClassifier(solver=solver, random_state=seed)) for solver in ("adam", "lbfgs")),
         HistGradientBoostingClassifier(random_state=seed),
         _scaled(SVC()),
@@ -79,7 +84,7 @@ def _table(title: str, values: dict[str, np.ndarray], show=lambda value: f"{valu
     for name, of_models in values.items():
         row(name, *("" if np.isnan(value) else show(value) for value in of_models))
     # A table without a single error would send a geometric mean to zero.
-    over_mlp = np.array([np.maximum(v, 1e-3) / max(v[2], 1e-3) for v in values.values()])
+    over_mlp = np.array([np.maximum(v, 1e-3) / max(v[_MLP], 1e-3) for v in values.values()])
     means = [geometric_mean(column) for column in over_mlp.T]
     row("**over the MLP's**", *("" if np.isnan(mean) else f"**{mean:.3f}**" for mean in means))
 
@@ -88,7 +93,7 @@ def accuracy(data: Path) -> None:
     results = {name: _results(data, name) for name in (*REGRESSION, *CLASSIFICATION)}
     errors = {name: results[name][0] for name in REGRESSION}
     _table("Regression: test RMSE over the target's standard deviation", errors)
-    over_best = {name: of[0] / min(of[2], of[4]) for name, of in errors.items()}
+    over_best = {name: of[0] / min(of[_MLP], of[_BOOSTING]) for name, of in errors.items()}
     worst = max(over_best, key=over_best.get)
     print(
         "\nOver the lower of the MLP's and boosting's: "
@@ -98,8 +103,35 @@ def accuracy(data: Path) -> None:
     _table("Classification: test error rate", {name: results[name][0] for name in CLASSIFICATION})
     _table("Classification: test log loss", {name: results[name][1] for name in CLASSIFICATION})
     _table("Time to fit", {name: of[2] for name, of in results.items()}, duration)
-    slowest = max(results, key=lambda name: results[name][2, 0] / results[name][2, 2])
+    slowest = max(results, key=lambda name: results[name][2, 0] / results[name][2, _MLP])
     print(
-        f"\nAt worst, a fit takes {results[slowest][2, 0] / results[slowest][2, 2]:.2f} times the "
+        f"\nAt worst, a fit takes {results[slowest][2, 0] / results[slowest][2, _MLP]:.2f} times "
+        "the "
         f"MLP's ({slowest})."
     )
+
+
+def untuned() -> None:
+    heading(
+        "Data that no default was chosen on: test error, and the time to fit",
+        "data", "rows x inputs", "fastqnn", "two members", "MLP",
+    )  # fmt: skip
+    for name, (X, y) in {
+        "Friedman 2": datasets.make_friedman2(1777, noise=20, random_state=0),
+        "Friedman 3": datasets.make_friedman3(613, noise=0.05, random_state=0),
+        "linear, 9 useful inputs": datasets.make_regression(
+            1501, 200, n_informative=9, noise=30, random_state=0
+        ),
+        "one input": make_data((3001, 1, 0, 1)),
+        "many rows": make_data((101_003, 11, 0, 1)),
+        "wine, 3 classes": datasets.load_wine(return_X_y=True),
+        "shells, 2 classes": datasets.make_gaussian_quantiles(
+            n_samples=9001, n_features=10, n_classes=2, random_state=0
+        ),
+        "50 classes": make_data((7001, 13, 0, 50)),
+        "wide, 4 classes": make_data((4001, 200, 0, 4)),
+    }.items():
+        split, is_regression = Split(*train_test_split(X, y, random_state=0)), y.dtype.kind == "f"
+        models = _regressors(0, False) if is_regression else _classifiers(0)
+        found = [_measure(models[n], split, is_regression) for n in (0, 2, _MLP)]
+        row(name, f"{len(X):,} x {X.shape[1]}", *(f"{e:.3f}, {duration(t)}" for e, _, t in found))

@@ -42,6 +42,10 @@ class TorchLM:
             {"solve_method": method, "max_batch_size": batch}
             for method, batch in itertools.product(("cholesky", "solve"), batches)
         ]
+        # The loop over rows that replaces vmap is only worth a try on small problems.
+        tried += [{"solve_method": "qr"}] + [{**tried[0], "use_vmap": False}] * (
+            targets.size < 1200
+        )
         self.train(2, tried[0])
         n_steps = 1 if targets.size > 10_000 else 6
         self.fastest = min(tried, key=lambda options: seconds(lambda: self.train(n_steps, options)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastqnn import export, load
+from fastqnn import export, load, load_network
 from fastqnn._cli import main
 
 from .workloads import make_data
@@ -19,8 +19,8 @@ class Files:
         self.folder = Path(self.temporary.name)
         header = ",".join("abcdefghijklm")
         self.table, self.path = self.folder / "data.csv", self.folder / "model"
-        values = np.column_stack(make_data((20_000, 12, 0, 4)))
-        np.savetxt(self.table, values, "%.6g", ",", header=header, comments="")
+        self.values = np.column_stack(make_data((20_000, 12, 0, 4)))
+        np.savetxt(self.table, self.values, "%.6g", ",", header=header, comments="")
         self.time_fit_command()
         self.model = load(self.path)
 
@@ -37,6 +37,12 @@ class Files:
 
     def time_load(self):
         load(self.path)
+
+    def time_load_network(self):
+        load_network(self.path)
+
+    def time_table_model(self):
+        self.model.predict(self.values[:, :-1])
 
     def time_export_c(self):
         export.to_c(self.model, self.folder / "model.c")

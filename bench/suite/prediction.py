@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 
 from .workloads import PAPER, make_data, plain_model
 
@@ -24,3 +25,20 @@ class Predict:
 
     def peakmem_predict(self, *_):
         self.model.predict(self.X)
+
+
+class Answers:
+    def setup(self):
+        X, y = make_data((50_000, *PAPER[1:]))
+        self.frame, self.groups = pd.DataFrame(X).add_prefix("x"), np.arange(len(X)) // 50
+        self.one_row = self.frame[:1]
+        self.model = plain_model(PAPER, "float32", "cg", max_iter=1).fit(self.frame[:999], y[:999])
+
+    def time_one_row_of_a_data_frame(self):
+        self.model.predict(self.one_row)
+
+    def time_predict_or_reject(self):
+        self.model.predict_or_reject(self.frame, 0.1)
+
+    def time_predict_groups(self):
+        self.model.predict_groups(self.frame, self.groups)

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from fastqnn import BasisExpansion, ProcessClassifier, SpeakerIdentifier, audio
+from fastqnn import BasisExpansion, ProcessClassifier, SpeakerIdentifier, audio, datasets
 
 from .workloads import make_curves, make_voice
 
@@ -20,6 +20,25 @@ class Expansion:
 
     def time_expand(self, basis, _):
         BasisExpansion(basis, 20).fit_transform(self.curves, times=self.times)
+
+
+class CurveFiles:
+    def setup(self):
+        self.folder = tempfile.TemporaryDirectory()
+        self.path = Path(self.folder.name, "curves.tsv")
+        curves, classes = make_curves(2000, 150)
+        np.savetxt(self.path, np.c_[classes, curves[:, 0]], "%.7g", "\t")
+        self.expansion = BasisExpansion()
+        self.coefficients = self.expansion.fit_transform(curves)
+
+    def teardown(self):
+        self.folder.cleanup()
+
+    def time_read(self):
+        datasets.read_curves(self.path)
+
+    def time_inverse(self):
+        self.expansion.inverse_transform(self.coefficients)
 
 
 class ProcessNetwork:
@@ -38,16 +57,18 @@ class ProcessNetwork:
         return 1 - self.model.score(*self.test)
 
 
-class Speech:
+class Recordings:
     def setup(self):
         self.folder = tempfile.TemporaryDirectory()
-        self.path = Path(self.folder.name, "voice.flac")
-        soundfile.write(self.path, *make_voice(120, 60))
-        self.enrolment = [make_voice(pitch, 5) for pitch in (100, 150, 220)], ["a", "b", "c"]
-        self.model = SpeakerIdentifier(random_state=0).fit(*self.enrolment)
+        self.path, voice = Path(self.folder.name, "voice.flac"), make_voice(120, 60)
+        soundfile.write(self.path, *voice)
+        self.stereo = np.c_[voice[0], voice[0] / 2], 44_100
 
     def teardown(self):
         self.folder.cleanup()
+
+    def time_resample(self):
+        audio.read(self.stereo)
 
     def time_paper_features(self):
         audio.frame_features(self.path)
@@ -55,11 +76,21 @@ class Speech:
     def time_default_features(self):
         audio.speaker_features(self.path)
 
+
+class Speakers:
+    def setup(self):
+        self.long, self.short = make_voice(120, 60), [make_voice(120, 0.5)] * 100
+        self.enrolment = [make_voice(pitch, 5) for pitch in (100, 150, 220)], ["a", "b", "c"]
+        self.model = SpeakerIdentifier(random_state=0).fit(*self.enrolment)
+
     def time_enrol(self):
         self.model.fit(*self.enrolment)
 
     def time_identify(self):
-        self.model.predict(self.path)
+        self.model.predict(self.long)
+
+    def time_identify_short_clips(self):
+        self.model.predict(self.short)
 
     def peakmem_identify(self):
-        self.model.predict(self.path)
+        self.time_identify()
