@@ -55,10 +55,19 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _BlasHold:
-    """Keeps BLAS at one thread while any call needs it: its own threads would change the bits.
+def _set_limit(library: Any, limit: int) -> None:
+    # From version 3.8, threadpoolctl silently obeys only the thread that asked first.
+    free_control = getattr(library, "clear_controlling_thread", lambda force: None)
+    free_control(force=True)
+    library.set_num_threads(limit)
+    free_control(force=True)
 
-    The hold is counted, because overlapping `threadpool_limits` blocks restore the wrong limit.
+
+class _BlasHold:
+    """Keeps BLAS at one thread while any call needs it.
+
+    Its own threads would change the bits, and hang if another thread forks meanwhile. The hold is
+    counted, because overlapping `threadpool_limits` blocks restore the wrong limit.
     """
 
     def __init__(self) -> None:
@@ -80,7 +89,7 @@ class _BlasHold:
     def _restore_if_free(self) -> None:
         while self._limits and not self._holders:
             library, limit = self._limits.pop()
-            library.set_num_threads(limit)
+            _set_limit(library, limit)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -89,7 +98,7 @@ class _BlasHold:
             for library in libraries:
                 if (limit := library.get_num_threads()) != 1:
                     self._limits.append((library, limit))
-                    library.set_num_threads(1)
+                    _set_limit(library, 1)
             self._holders.append(threading.get_ident())
         try:
             yield

@@ -1,5 +1,6 @@
 """Living in someone else's process."""
 
+import operator
 import os
 import signal
 import subprocess
@@ -80,6 +81,20 @@ def test_four_threads_at_once_match_one_at_a_time_and_restore_global_state():
         assert threadpool_info() == limits
     np.testing.assert_array_equal(np.random.get_state()[1], random_state)  # noqa: NPY002
     assert sys.float_info.min / 4 > 0
+
+
+def test_blas_is_held_and_let_go_whichever_thread_fits():
+    def limits():
+        return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+    seen = []
+    model = QNNRegressor(2, max_iter=1, callback=lambda _: seen.append(limits()), **PLAIN)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as pool:
+        before = limits()
+        for run in (operator.call, lambda *call: pool.submit(*call).result(), operator.call):
+            run(model.fit, *smooth_data())
+            assert limits() == before
+    assert seen == [{1}] * 3
 
 
 @posix_only

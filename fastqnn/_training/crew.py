@@ -12,9 +12,10 @@ from .._threads import count_threads, single_threaded_blas
 from .watch import Cancellation
 
 
-def _in_worker_process(task: Callable, item: Any) -> Any:
+def _in_worker(task: Callable, item: Any, n_jobs: int | None, cancellation: Any) -> Any:
+    # Threads need their own hold too, where BLAS is built on OpenMP.
     with single_threaded_blas():
-        return task(item, count_threads(None), None)
+        return task(item, count_threads(n_jobs), cancellation)
 
 
 class Crew(ExitStack):
@@ -46,11 +47,12 @@ class Crew(ExitStack):
 
     def map(self, task: Callable, items: Sequence) -> list:
         if self.parallel is not None:
-            return self.parallel(delayed(_in_worker_process)(task, item) for item in items)
+            return self.parallel(delayed(_in_worker)(task, item, None, None) for item in items)
         if self.pool is None:
             return [task(item, self.threads_each, None) for item in items]
         futures = [
-            self.pool.submit(task, item, self.threads_each, self.cancellation) for item in items
+            self.pool.submit(_in_worker, task, item, self.threads_each, self.cancellation)
+            for item in items
         ]
         # An endless wait cannot be interrupted on Windows.
         while wait(futures, timeout=0.2).not_done:
