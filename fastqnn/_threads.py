@@ -55,6 +55,11 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def count_threads_like_blas() -> int:
+    """For a call that has no `n_jobs`, and so should obey `threadpool_limits`."""
+    return min([count_threads(None), *(library.get_num_threads() for library in _blas_libraries())])
+
+
 def _set_limit(library: Any, limit: int) -> None:
     # From version 3.8, threadpoolctl silently obeys only the thread that asked first.
     free_control = getattr(library, "clear_controlling_thread", lambda force: None)

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from fastqnn import LevenbergMarquardt, QNNClassifier, QNNRegressor, minimize
+from fastqnn import BasisExpansion, LevenbergMarquardt, QNNClassifier, QNNRegressor, minimize
+from fastqnn_kernels.dispatch import kernels_for
 
 from .helpers import PLAIN, class_data, run_python, smooth_data
 
@@ -95,6 +96,15 @@ def test_blas_is_held_and_let_go_whichever_thread_fits():
             run(model.fit, *smooth_data())
             assert limits() == before
     assert seen == [{1}] * 3
+
+
+def test_an_expansion_on_its_own_obeys_the_limit_on_blas(monkeypatch):
+    kernels, counts = kernels_for("float64"), []
+    expand = kernels.expand
+    monkeypatch.setattr(kernels, "expand", lambda *a: counts.append(a[-1]()) or expand(*a))
+    with threadpool_limits(1):
+        BasisExpansion().fit(np.eye(3))
+    assert counts == [1]
 
 
 @posix_only

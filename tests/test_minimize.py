@@ -81,6 +81,8 @@ def test_a_compiled_objective_may_change_its_point(method):
     [
         numba.njit(lambda x, centre=1.0: abs(x[0] - centre)),
         numba.njit("float64(float64[:])")(lambda x: abs(x[0] - 1)),
+        numba.njit(lambda *given: abs(given[0][0] - 1)),
+        numba.njit(lambda x, *_: abs(x[0] - 1)),
         numba.njit(lambda x: int(1e6 * abs(x[0] - 1))),
     ],
 )

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 
 from fastqnn import ModelFileError, QNNClassifier, QNNRegressor, load
 from fastqnn._files.archive import FORMAT_VERSION
+from fastqnn._files.models import load_predictor
 
 from . import models
 from .helpers import class_data, mangled, run_python, smooth_data
@@ -164,8 +165,22 @@ def test_fuzzed_files_load_or_are_refused(tmp_path, kind):
             rewritten(source, path, spoil_a_value)
         else:
             path.write_bytes(mangled(source.read_bytes(), rng))
-        try:
-            load(path)
-        except ModelFileError:
-            refused += 1
-    assert refused > 100
+        for read in (load, load_predictor):
+            try:
+                read(path)
+            except ModelFileError:
+                refused += 1
+    assert refused > 200
+
+
+def test_column_names_must_be_text(tmp_path):
+    X, y = smooth_data()
+    QNNRegressor(2, max_iter=1).fit(pd.DataFrame(X).add_prefix("x"), y).save(tmp_path / "model")
+    name = "fastqnn.json"
+    path = rewritten(
+        tmp_path / "model",
+        tmp_path / "spoilt",
+        lambda e: e.update({name: e[name].replace(b'"x0"', b"0")}),
+    )
+    with pytest.raises(ModelFileError, match="names"):
+        load(path)

@@ -80,6 +80,7 @@ def test_plain_files_with_gaps_spaces_and_titles(read, sep, gap):
     np.testing.assert_array_equal(table.numbers("width"), [1.5, 5])
     np.testing.assert_array_equal(table.numbers("mass"), [np.nan, 7])
     assert table.texts("kind")[0] == ["a", "b"]
+    assert table.describe("mass", 0).endswith(f"line 3, column 'mass': {gap.strip()!r}")
 
 
 def test_parquet_and_chinese(read, tmp_path):

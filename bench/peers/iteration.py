@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
-from fastqnn import core
+from fastqnn import core, presets
 from fastqnn_kernels.dispatch import kernels_for
 
 from ..suite.workloads import PAPER, Shape, make_data, make_network, plain_model
@@ -37,27 +37,27 @@ def iteration() -> None:
 
     heading(
         "One exact LM iteration", "rows, inputs, hidden, outputs", "precision",
-        "torch-levenberg-marquardt", "fastqnn", "ratio", "with the x10 damping rule",
+        "torch-levenberg-marquardt", "fastqnn", "ratio", "with the paper's solver settings",
     )  # fmt: skip
     for shape, target in TARGETS.items():
         X, y = make_data(shape)
         for dtype in ("float64", "float32"):
             peer = TorchLM(make_network(shape, dtype), X, y)
             peer_steps = 4 if shape[0] * shape[3] > 10_000 else 30
-            ours, tenfold = (
+            ours, paper = (
                 plain_model(shape, dtype),
-                plain_model(shape, dtype, solver__damping_factor=10),
+                plain_model(shape, dtype, solver=presets.speaker_qnn().solver),
             )
-            theirs, fit, tenfold_fit = race(
+            theirs, fit, paper_fit = race(
                 partial(peer.train, peer_steps),
                 partial(ours.fit, X, y),
-                partial(tenfold.fit, X, y),
+                partial(paper.fit, X, y),
                 rounds=2,
             )
             theirs, step = theirs / peer_steps, fit / ours.n_iter_
             row(
                 ", ".join(map(str, shape)), dtype, duration(theirs), duration(step),
-                ratio(theirs, step, target), ratio(theirs, tenfold_fit / tenfold.n_iter_),
+                ratio(theirs, step, target), ratio(theirs, paper_fit / paper.n_iter_),
             )  # fmt: skip
 
 

@@ -130,6 +130,17 @@ def _evaluation_times() -> None:
             duration(mine / 9000),
             ratio(theirs, mine),
         )
+    alone, mine = race(
+        lambda: [rosen(point) for _ in range(100) for point in start],
+        partial(minimize, rosen, bounds[:30], max_evaluations=9000, rng=0),
+    )
+    row(
+        "plain, 30",
+        "floor: the objective alone",
+        duration(alone / 9000),
+        duration(mine / 9000),
+        ratio(alone, mine),
+    )
 
 
 def _bbob_gaps(function: int, seed: int) -> list[float]:

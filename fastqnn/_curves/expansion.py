@@ -19,7 +19,7 @@ from fastqnn_kernels.dispatch import kernels_for
 
 from .._checks import all_or_nothing, check_settings, is_finite, is_plain, readable
 from .._files.saveable import Saveable, check_loaded
-from .._threads import count_threads
+from .._threads import count_threads, count_threads_like_blas
 from .bases import BASES
 from .sampling import Batch, bridge_gaps, check_times, gather, is_table, masks_as_gaps
 
@@ -157,10 +157,8 @@ class BasisExpansion(Saveable, TransformerMixin, BaseEstimator):
         return kernels_for(np.float64).cell_integrals(self.basis, self.n_basis_, self.length_, grid)
 
     def _expand(self, batches: list[Batch], owner: Any) -> NDArray[np.float64]:
-        n_channels, threads = (
-            self.n_channels_,
-            partial(count_threads, getattr(owner, "n_jobs", None)),
-        )
+        n_channels = self.n_channels_
+        threads = count_threads_like_blas if owner is None else partial(count_threads, owner.n_jobs)
         expand, parts = partial(kernels_for(np.float64).expand, self.basis, self.n_basis_), []
         for cases, values, times in batches:
             curves, grids = readable(values).reshape(-1, values.shape[2]), self._unit_grids(times)

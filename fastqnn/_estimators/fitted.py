@@ -43,13 +43,13 @@ class FittedNetwork:
         raise NotImplementedError
 
     def _check_loaded(self) -> None:
-        network = self.network_
+        network, names = self.network_, vars(self).get("feature_names_in_", ())
         check_loaded(
             network=isinstance(network, Network),
             inputs=self._count_inputs() == network.architecture.n_inputs,
             outputs=self._count_outputs() == network.architecture.n_outputs,
-            names=len(vars(self).get("feature_names_in_", ()))
-            in (0, vars(self).get("n_features_in_")),
+            names=len(names) in (0, vars(self).get("n_features_in_"))
+            and set(map(type, names)) <= {str},
             jumps=self._start_jumps.shape
             == (network.jumps.shape[1], len(network.jumps) / self.n_members_),
         )

@@ -39,7 +39,7 @@ def _numbers(cells: list[str]) -> NDArray[np.float64]:
     if np.isinf(values).any():
         raise ValueError("a value is infinite")
     if np.isnan(values).all():
-        raise ValueError("a channel is all gaps")
+        raise ValueError("a channel is empty or all gaps")
     return values
 
 

@@ -107,8 +107,7 @@ def _parse(text: str, layout: Layout, numeric: Collection[str]) -> list[Any]:
 
 def _refuse_rows_that_are_not_data(table: Table) -> None:
     first, last = (
-        {name: str(cells[n]) * cells[n].is_valid for name, cells in table.columns.items()}
-        for n in (0, table.n_rows - 1)
+        {name: table.cell(name, n) for name in table.columns} for n in (0, table.n_rows - 1)
     )
     if len(first) > 1 and not "".join(first.values()).strip("-"):
         name = max(first, key=lambda name: len(first[name]))

@@ -94,8 +94,12 @@ class Table:
         texts = {name: cells for name, cells in self.columns.items() if is_text(cells)}
         return self._given_decimal or choose_decimal(texts, self._sep, self.describe)
 
+    def cell(self, name: str, row: int) -> str:
+        value = self.columns[name][row]
+        return str(value) if value.is_valid else ""
+
     def describe(self, name: str, row: int) -> str:
-        value = str(self.columns[name][row])[:40]
+        value = self.cell(name, row)[:40]
         return f"{self.source}, {self.place_of(row)}, column {name!r}: {value!r}"
 
     def try_numbers(self, name: str) -> Numbers:

@@ -1,4 +1,4 @@
-# What is made of a table with a row for each sample: margins, group means, and copies' fingerprints.
+# What is made of a table with a row for each sample: margins, and means over groups.
 
 
 def margins(const double[:, ::1] scores):
@@ -34,20 +34,4 @@ def group_means(cnp.ndarray values, const index[::1] group_of, const cnp.uint8_t
                 share = 1.0 / counts[group, kept[k] != 0]
                 for a in range(samples.columns):
                     means[group, a] += share * sample_value(&samples, k, a)
-    return result
-
-
-def fingerprints(cnp.ndarray values, const double[::1] offsets, const double[::1] direction):
-    """(values - offsets) @ direction. BLAS would not sum every row in the same order."""
-    cdef Samples samples = read_matrix(values)
-    result = np.zeros(len(values))
-    cdef double[::1] out = result
-    cdef double total
-    cdef index k, a
-    with nogil:
-        for k in range(out.shape[0]):
-            total = 0
-            for a in range(samples.columns):
-                total += (sample_value(&samples, k, a) - offsets[a]) * direction[a]
-            out[k] = total
     return result

@@ -153,3 +153,19 @@ def column_statistics(cnp.ndarray values, const double[::1] weights):
         for a in range(n):
             deviations[a] = 2 * sqrt(deviations[a] / total) / units[a]
     return result[0], result[1]
+
+
+def fingerprints(cnp.ndarray values, const double[::1] offsets, const double[::1] direction):
+    """(values - offsets) @ direction. BLAS would not sum every row in the same order."""
+    cdef Samples samples = read_matrix(values)
+    result = np.zeros(len(values))
+    cdef double[::1] out = result
+    cdef double total
+    cdef index k, a
+    with nogil:
+        for k in range(out.shape[0]):
+            total = 0
+            for a in range(samples.columns):
+                total += (sample_value(&samples, k, a) - offsets[a]) * direction[a]
+            out[k] = total
+    return result

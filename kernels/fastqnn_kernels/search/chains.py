@@ -43,6 +43,8 @@ class Centre(NamedTuple):
 def locate(centre: Centre, ledger: Ledger) -> None:
     """Bring the rest of the centre up to date with its angles."""
     angles, waves = centre.angles, centre.waves
+    # Without fused multiply-adds, a move across the widest bounds would overflow.
+    farthest = 0.5 * np.finfo(angles.dtype).max
     for k in range(0, angles.shape[1], LANES):
         phi, theta = within_half_turn(load(angles, (0, k))), within_half_turn(load(angles, (1, k)))
         sin_phi, cos_phi = sine_and_cosine(phi)
@@ -56,8 +58,8 @@ def locate(centre: Centre, ledger: Ledger) -> None:
         for chain, coordinate in enumerate((cos_phi * sin_theta, sin_phi * sin_theta, cos_theta)):
             at = place(coordinate, low, high)
             store(centre.places, (chain, k), at)
-            store(centre.leeway, (chain, k), (0.5 * low - 0.5 * at) * scale)
-            store(centre.leeway, (3 + chain, k), (0.5 * high - 0.5 * at) * scale)
+            store(centre.leeway, (chain, k), max(0.5 * low - 0.5 * at, -farthest) * scale)
+            store(centre.leeway, (3 + chain, k), min(0.5 * high - 0.5 * at, farthest) * scale)
 
 
 @inlined

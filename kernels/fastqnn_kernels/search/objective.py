@@ -18,9 +18,9 @@ def adapt(function: Any, args: tuple) -> Any:
     if isinstance(function, CFunc):
         # An exception inside a cfunc is swallowed and returns 0.0, which would pass for a value.
         function = numba.njit(function.__wrapped__)
-    if not args:
+    if not args and function.__code__.co_argcount == 1:
         # A wrapper would count the point's references, which a cheap objective feels. It is
-        # left for functions with fixed signatures, default arguments or other result types.
+        # left for functions with fixed signatures, other arguments or other result types.
         with suppress(RuntimeError, TypeError):
             function.compile(POINT_SIGNATURE.args)
         if POINT_SIGNATURE in function.nopython_signatures:
