@@ -1,8 +1,35 @@
 # Scores a population search's candidates, each a vector of the leading parameters. The Numba
 # generation loop calls `score_population` through its address, so it never returns to Python.
 
+from cpython.time cimport perf_counter
+
 cdef enum:
     CANDIDATES_PER_TASK = 5
+    # With fewer rows, moving a candidate to a distant core can take longer than scoring it.
+    ROWS_WORTH_SHARING = 64
+    # Only the last half of a trial is timed, since the helpers take a while to start.
+    TRIAL_GENERATIONS = 24
+    TRIAL_PERIOD = 1024
+
+# The time for some generations alone, and shared. Only the speed depends on it.
+cdef struct Trial:
+    index generation
+    double last_time
+    double seconds[2]
+
+
+cdef bint sharing_pays(Trial* trial) noexcept nogil:
+    """Call once a generation. Now and then it tries both ways, and otherwise takes the quicker."""
+    cdef index phase = trial.generation % TRIAL_PERIOD, way = (phase - 1) // TRIAL_GENERATIONS
+    cdef double now = perf_counter()
+    if phase == 0:
+        trial.seconds[0] = trial.seconds[1] = 0
+    elif way < 2 and (phase - 1) % TRIAL_GENERATIONS >= TRIAL_GENERATIONS // 2:
+        trial.seconds[way] += now - trial.last_time
+    trial.generation, trial.last_time = trial.generation + 1, now
+    if phase < 2 * TRIAL_GENERATIONS:
+        return phase >= TRIAL_GENERATIONS
+    return trial.seconds[1] < trial.seconds[0]
 
 
 cdef void widen(double* out, const float* values, index count) noexcept nogil:
@@ -36,6 +63,7 @@ cdef class Population(Trainer):
     cdef void* of_worker[MAX_THREADS]
     cdef double* parameters_of_worker
     cdef Team team
+    cdef Trial trial_of_threads
     cdef index n_variables, n_recorded, n_candidates, stride
     cdef const float* candidates
     cdef double* values
@@ -78,10 +106,13 @@ cdef class Population(Trainer):
 
     cdef bint score(self, const float* candidates, index count, double* values) noexcept nogil:
         cdef index n, winner = -1
+        cdef bint shares = (
+            self.objective.n_rows >= ROWS_WORTH_SHARING or sharing_pays(&self.trial_of_threads)
+        )
         self.candidates, self.n_candidates, self.values = candidates, count, values
         run_tasks(&self.team, population_task, <void*>self,
                   (count + CANDIDATES_PER_TASK - 1) // CANDIDATES_PER_TASK,
-                  count * self.objective.pass_work())
+                  shares * count * self.objective.pass_work())
         for n in range(count):
             if values[n] < self.best_fitness:
                 self.best_fitness, winner = values[n], n
