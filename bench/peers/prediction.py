@@ -29,6 +29,19 @@ def _onnx_call(network: Network, X: NDArray) -> Callable:
     return partial(session.run, ["outputs"], {"X": X})
 
 
+def _onnx_in_best_blocks(network: Network, X: NDArray) -> Callable:
+    """Cutting a batch keeps ONNX Runtime's intermediate results in cache."""
+    run = _onnx_call(network, X).func
+
+    def in_blocks(size: int) -> list:
+        return [run(["outputs"], {"X": X[at : at + size]}) for at in range(0, len(X), size)]
+
+    calls = [
+        partial(in_blocks, size) for size in {min(n, len(X)) for n in (512, 2048, 8192, len(X))}
+    ]
+    return calls[np.argmin(race(*calls, rounds=1, budget=0.1))]
+
+
 def _c_call(network: Network, X: NDArray) -> Callable:
     with tempfile.TemporaryDirectory() as folder:
         export.to_c(network, Path(folder, "net.c"))
@@ -108,13 +121,14 @@ def batches() -> None:
     tracemalloc.stop()
 
     heading(
-        "Other shapes, against ONNX Runtime",
+        "Against ONNX Runtime with its input cut into the blocks that suit it best",
         "rows, inputs, hidden, outputs",
         "levels",
         "float32",
         "float64",
     )
     for shape, n_levels in [
+        ((100_000, *PAPER[1:]), 3),
         ((100_003, 1, 17, 1), 6),
         ((20_011, 200, 23, 2), 2),
         ((50_021, 13, 33, 50), 1),
@@ -125,6 +139,6 @@ def batches() -> None:
         cells = []
         for dtype in ("float32", "float64"):
             network, X = make_network(shape, dtype, n_levels), rng.standard_normal(shape[:2], dtype)
-            theirs, mine = race(_onnx_call(network, X), partial(network, X), rounds=2)
+            theirs, mine = race(_onnx_in_best_blocks(network, X), partial(network, X), rounds=2)
             cells.append(f"{duration(mine)}, {ratio(theirs, mine)}")
         row(", ".join(map(str, shape)), n_levels, *cells)
