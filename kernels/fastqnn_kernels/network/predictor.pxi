@@ -83,7 +83,7 @@ cdef class Predictor:
             <size_t><void*>self, <size_t><Entry>forward_doubles, <size_t><Entry>forward_floats,
             self.layers.shape.inputs, self.layers.shape.outputs,
         ]
-        words = cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_UINTP, self.entries)
+        words = cnp.PyArray_SimpleNewFromData(1, &length, np.dtype(np.uintp).num, self.entries)
         cnp.set_array_base(words, self)
         words.flags.writeable = False
         return words
