@@ -13,6 +13,14 @@ def bowl(x):
     return (x[0] - 1) ** 2 + x[1] ** 2 + (x[2] + 1) ** 2 + x[3] ** 2
 
 
+def test_the_default_solves_rosenbrock_in_four_variables_for_most_seeds():
+    found = [
+        minimize(rosen, [(-2, 2)] * 4, vectorized=True, max_evaluations=50_000, rng=seed).x
+        for seed in range(20)
+    ]
+    assert (np.abs(np.array(found) - 1).max(axis=1) <= 1e-3).sum() >= 16
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_default_solves_rosenbrock(seed):
     result = minimize(

@@ -185,10 +185,8 @@ class SpeakerIdentifier(Saveable, ClassifierMixin, BaseEstimator):
         late, their, lengths = X[~early], speakers[~early], counts - 2 * counts // 3
         n_clips = np.maximum(2, self._seconds(lengths).round().astype(np.intp))
         place = (position[~early] - (counts - lengths)[their]) * n_clips[their] // lengths[their]
-        clip_of, owners = (
-            (n_clips.cumsum() - n_clips)[their] + place,
-            np.arange(len(counts)).repeat(n_clips),
-        )
+        clip_of = (n_clips.cumsum() - n_clips)[their] + place
+        owners = np.arange(len(counts)).repeat(n_clips)
         evidence = pool(rehearsal.predict_log_proba(late), clip_of)[np.arange(len(owners)), owners]
         scores = prints.score(late, clip_of, self._seconds(np.bincount(clip_of)), owners, evidence)
         # The floor allows for other days and words than those of the few clips at hand.
