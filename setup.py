@@ -2,6 +2,7 @@
 
 import os
 import platform
+import runpy
 import sysconfig
 from pathlib import Path
 from string import Template
@@ -14,11 +15,12 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("kernels/fastqnn_kernels")
 CHECKED = os.environ.get("FASTQNN_CHECKED_BUILD") == "1"
 BUILD = Path("build/checked" if CHECKED else "build")
+LIMITS = runpy.run_path(str(PACKAGE / "model" / "limits.py"))["LIMITS"]
 
 # Name: (C type, unsigned integer of its size, bytes, sources that only this precision needs).
 PRECISIONS = {
-    "float32": ("float", "unsigned int", 4, ("speech", "cepstra")),
-    "float64": ("double", "unsigned long long", 8, ("expansion", "pooling")),
+    "float32": ("float", "unsigned int", 4, ("signals/speech", "signals/cepstra")),
+    "float64": ("double", "unsigned long long", 8, ("signals/pooling", "signals/expansion")),
 }
 # Name: (vector bytes, vectors in a register block, GCC and Clang flags, MSVC flags).
 AVX2 = ["-mavx2", "-mfma"]
@@ -63,12 +65,13 @@ def extension(name: str, source: Path) -> Extension:
 def network_variant(level: str, precision: str) -> Extension:
     real, real_bits, item_size, extras = PRECISIONS[precision]
     vector_bytes, block_vectors, _, _ = LEVELS[level]
-    text = Template((PACKAGE / "network" / "variant.pyx.in").read_text()).substitute(
+    text = Template((PACKAGE / "variant.pyx.in").read_text()).substitute(
         real=real,
         real_bits=real_bits,
         vector_bytes=vector_bytes,
         lanes=vector_bytes // item_size,
         block_vectors=block_vectors,
+        **LIMITS[precision]._asdict(),
         one_precision="\n".join(f'include "{name}.pxi"' for name in extras),
     )
     name = f"network_{precision}_{level}"
@@ -96,7 +99,7 @@ levels = list(LEVELS) if targets_x86() else ["portable"]
 setup(
     ext_modules=cythonize(
         [network_variant(level, precision) for level in levels for precision in PRECISIONS],
-        include_path=[str(PACKAGE / folder) for folder in ("network", "signals")],
+        include_path=[str(PACKAGE)],
         build_dir=str(BUILD / "c"),
         compiler_directives={
             "language_level": 3,

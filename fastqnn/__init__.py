@@ -7,52 +7,52 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ._curves.expansion import BasisExpansion as BasisExpansion
     from ._estimators.classifier import QNNClassifier as QNNClassifier
+    from ._estimators.expansion import BasisExpansion as BasisExpansion
     from ._estimators.process import ProcessClassifier as ProcessClassifier
     from ._estimators.process import ProcessRegressor as ProcessRegressor
     from ._estimators.regressor import QNNRegressor as QNNRegressor
-    from ._files.archive import ModelFileError as ModelFileError
-    from ._files.models import load as load
-    from ._files.models import load_network as load_network
+    from ._estimators.rejection import RejectionCurve as RejectionCurve
+    from ._estimators.rejection import rejection_curve as rejection_curve
+    from ._estimators.saving import load as load
+    from ._estimators.speakers import SpeakerIdentifier as SpeakerIdentifier
+    from ._estimators.table import TableModel as TableModel
+    from ._fit.reporting import Progress as Progress
+    from ._fit.solvers.descent import GradientDescent as GradientDescent
+    from ._fit.solvers.descent import PenaltyDescent as PenaltyDescent
+    from ._fit.solvers.genetic import BinaryQGA as BinaryQGA
+    from ._fit.solvers.genetic import BlochGA as BlochGA
+    from ._fit.solvers.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
+    from ._io.archive import ModelFileError as ModelFileError
     from ._minimize import minimize as minimize
-    from ._network import Network as Network
-    from ._rejection import RejectionCurve as RejectionCurve
-    from ._rejection import rejection_curve as rejection_curve
-    from ._solvers.descent import GradientDescent as GradientDescent
-    from ._solvers.descent import PenaltyDescent as PenaltyDescent
-    from ._solvers.genetic import BinaryQGA as BinaryQGA
-    from ._solvers.genetic import BlochGA as BlochGA
-    from ._solvers.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
-    from ._speakers.identifier import Identification as Identification
-    from ._speakers.identifier import SpeakerIdentifier as SpeakerIdentifier
-    from ._tables.model import TableModel as TableModel
-    from ._training.watch import Progress as Progress
+    from ._model.file import load_network as load_network
+    from ._model.network import Network as Network
+    from ._model.voices import Identification as Identification
 
 __version__ = "0.1.0"
 
 _HOMES = {
-    "BasisExpansion": "_curves.expansion",
-    "BinaryQGA": "_solvers.genetic",
-    "BlochGA": "_solvers.genetic",
-    "GradientDescent": "_solvers.descent",
-    "Identification": "_speakers.identifier",
-    "LevenbergMarquardt": "_solvers.levenberg_marquardt",
-    "ModelFileError": "_files.archive",
-    "Network": "_network",
-    "PenaltyDescent": "_solvers.descent",
+    "BasisExpansion": "_estimators.expansion",
+    "BinaryQGA": "_fit.solvers.genetic",
+    "BlochGA": "_fit.solvers.genetic",
+    "GradientDescent": "_fit.solvers.descent",
+    "Identification": "_model.voices",
+    "LevenbergMarquardt": "_fit.solvers.levenberg_marquardt",
+    "ModelFileError": "_io.archive",
+    "Network": "_model.network",
+    "PenaltyDescent": "_fit.solvers.descent",
     "ProcessClassifier": "_estimators.process",
     "ProcessRegressor": "_estimators.process",
-    "Progress": "_training.watch",
+    "Progress": "_fit.reporting",
     "QNNClassifier": "_estimators.classifier",
     "QNNRegressor": "_estimators.regressor",
-    "RejectionCurve": "_rejection",
-    "SpeakerIdentifier": "_speakers.identifier",
-    "TableModel": "_tables.model",
-    "load": "_files.models",
-    "load_network": "_files.models",
+    "RejectionCurve": "_estimators.rejection",
+    "SpeakerIdentifier": "_estimators.speakers",
+    "TableModel": "_estimators.table",
+    "load": "_estimators.saving",
+    "load_network": "_model.file",
     "minimize": "_minimize",
-    "rejection_curve": "_rejection",
+    "rejection_curve": "_estimators.rejection",
 }
 _MODULES = ("audio", "core", "datasets", "embed", "export", "plots", "presets")
 __all__ = [*_HOMES]

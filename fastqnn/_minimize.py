@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import Bounds, OptimizeResult
 
-from ._checks import check_settings, make_rng
-from ._chunks import next_chunk
-from ._solvers.genetic import BinaryQGA, BlochGA, GeneticSolver
+from ._estimators.checks import make_rng
+from ._fit.solvers.genetic import BinaryQGA, BlochGA, GeneticSolver
+from ._support.chunks import next_chunk
+from ._support.rules import check_settings
 
 # Runs some generations. Returns the best value after each, and whether the target was reached.
 Stepper = Callable[[int], tuple[NDArray, bool]]
@@ -119,24 +120,24 @@ def _score(fun: Callable, args: tuple, points: NDArray, vectorized: bool, deadli
 def _python_stepper(search: Any, score: Callable, budget: int, target: float) -> Stepper:
     from fastqnn_kernels.search.loop import ask, tell
 
-    ledger = search.ledger
+    board = search.scoreboard
 
     def advance(_: int) -> tuple[NDArray, bool]:
         ask(search)
-        values = score(ledger.candidates[: budget - ledger.evaluations[0], : ledger.n_variables])
-        ledger.values[: len(values)] = values
+        values = score(board.candidates[: budget - board.evaluations[0], : board.n_variables])
+        board.values[: len(values)] = values
         tell(search, len(values))
-        return ledger.best_value.copy(), ledger.best_value[0] <= target
+        return board.best_value.copy(), board.best_value[0] <= target
 
     return advance
 
 
-def _so_far(ledger: Any) -> OptimizeResult:
+def _so_far(scoreboard: Any) -> OptimizeResult:
     return OptimizeResult(
-        x=ledger.best_point[: ledger.n_variables].copy(),
-        fun=float(ledger.best_value[0]),
-        nfev=int(ledger.evaluations[0]),
-        nit=int(ledger.generations[0]),
+        x=scoreboard.best_point[: scoreboard.n_variables].copy(),
+        fun=float(scoreboard.best_value[0]),
+        nfev=int(scoreboard.evaluations[0]),
+        nit=int(scoreboard.generations[0]),
     )
 
 
@@ -225,22 +226,22 @@ def minimize(
             search, lambda points: _score(fun, args, points, vectorized, deadline), budget, goal
         )
     deadline = time.perf_counter() + seconds
-    history, chunk, ending = [], 1, None
+    board, history, chunk, ending = search.scoreboard, [], 1, None
     while ending is None:
         started = time.perf_counter()
         bests, reached = advance(chunk)
         history.append(bests)
         now = time.perf_counter()
         chunk = 1 if callback else next_chunk(len(bests), now - started, deadline - now)
-        if callback is not None and _wants_stop(callback, _so_far(search.ledger)) and not reached:
+        if callback is not None and _wants_stop(callback, _so_far(board)) and not reached:
             ending = False, "The callback ended the search."
         elif reached:
             ending = True, "The target was reached."
-        elif search.ledger.evaluations[0] >= budget:
+        elif board.evaluations[0] >= budget:
             ending = target is None, "The limit on evaluations was reached."
         elif now >= deadline:
             ending = target is None, "The time limit was reached."
-    result = _so_far(search.ledger)
+    result = _so_far(board)
     if result.fun == np.inf:
         ending = False, "fun was NaN or infinite at every point tried."
     result.update(success=ending[0], message=ending[1], history=np.concatenate(history))

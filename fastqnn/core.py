@@ -11,13 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
 from fastqnn_kernels import dispatch
+from fastqnn_kernels.data.losses import Log, OneHotSquared, Squared
+from fastqnn_kernels.data.samples import Samples, Scaling
 from fastqnn_kernels.settings import Goal
+from fastqnn_kernels.steps.choice import outputs_factor_out
 
-from . import _checks as checks
-from ._network import Network
-from ._problem.problem import Problem
-from ._problem.samples import Samples, Scaling
-from ._threads import count_threads, single_threaded_blas
+from ._estimators import checks
+from ._fit.problem import Problem
+from ._model.network import Network
+from ._support.threads import count_threads, single_threaded_blas
 
 __all__ = [
     "bloch_rotate",
@@ -63,15 +65,13 @@ def _inputs(network: Network, X: ArrayLike) -> NDArray:
             f"Expected a Network, such as model.network_; got {type(network).__name__}."
         )
     rows = _finite(X, "X", (2,))
-    if rows.shape[1] != network.architecture.n_inputs:
-        raise ValueError(
-            f"X has {rows.shape[1]} columns, but the network has {network.architecture.n_inputs}."
-        )
+    if rows.shape[1] != network.n_inputs:
+        raise ValueError(f"X has {rows.shape[1]} columns, but the network has {network.n_inputs}.")
     return rows
 
 
 def _class_numbers(network: Network, classes: ArrayLike, n_rows: int) -> NDArray[np.intp]:
-    numbers, n_outputs = np.asarray(classes), network.architecture.n_outputs
+    numbers, n_outputs = np.asarray(classes), network.n_outputs
     if not (
         numbers.shape == (n_rows,)
         and numbers.dtype.kind in "iu"
@@ -85,22 +85,18 @@ def _count_columns(network: Network, with_jumps: bool) -> int:
     return network.architecture.n_parameters if with_jumps else network.architecture.n_weights
 
 
-def _objective(
-    network: Network, samples: Samples, loss: str, with_jumps: bool, n_jobs: int | None
-) -> Any:
-    architecture = network.architecture
-    goal = Goal(
-        loss,
-        samples.has_classes,
-        alpha=0.0,
-        start_jumps=np.zeros(network.jumps.T.shape),
-        output_units=network.output_scale,
-        learned_levels=architecture.n_levels if with_jumps else 0,
-    )
+def _evaluator(
+    network: Network, samples: Samples, kind: type[Squared], with_jumps: bool, n_jobs: int | None
+) -> tuple[Problem, Any]:
+    shape = network.architecture
     inputs = Scaling.given(network.input_offset, network.input_scale)
     outputs = Scaling.given(network.output_offset, network.output_scale)
-    problem = Problem(architecture, goal, inputs, outputs, network.dtype)
-    return problem.objective(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
+    loss, jumps = kind(outputs), np.zeros((shape.n_levels, shape.n_hidden))
+    goal = Goal(
+        loss.trained(outputs), 0.0, jumps, outputs.scale, "sum", shape.n_levels * with_jumps
+    )
+    problem = Problem(shape, loss, goal, inputs, outputs, network.dtype)
+    return problem, problem.evaluator(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
 
 
 def forward(network: Network, X: ArrayLike, n_jobs: int | None = None) -> NDArray:
@@ -114,11 +110,11 @@ def jacobian(network: Network, X: ArrayLike, *, with_jumps: bool = False) -> NDA
     `with_jumps` adds a column for each jump. Training never builds this matrix.
     """
     rows = _inputs(network, X)
-    n_outputs = network.architecture.n_outputs
+    n_outputs = network.n_outputs
     _check_result_size("J", network, len(rows) * n_outputs, _count_columns(network, with_jumps))
     samples = Samples(rows, np.zeros((len(rows), n_outputs)), np.ones(len(rows)))
-    objective = _objective(network, samples, "squared", with_jumps, 1)
-    result = dispatch.kernels_for(network.dtype).explicit_jacobian(objective, network.parameters)
+    problem, evaluator = _evaluator(network, samples, Squared, with_jumps, 1)
+    result = problem.kernels.explicit_jacobian(evaluator, network.parameters)
     return result.reshape(-1, result.shape[2])
 
 
@@ -138,7 +134,7 @@ def normal_equations(
     the probabilities less the one-hot targets, and the matrix is the Gauss-Newton matrix.
     """
     rows = _inputs(network, X)
-    n_columns, n_outputs = _count_columns(network, with_jumps), network.architecture.n_outputs
+    n_columns, n_outputs = _count_columns(network, with_jumps), network.n_outputs
     _check_result_size("J'J", network, n_columns, n_columns)
     if loss == "log" and not with_jumps:
         values = _class_numbers(network, targets, len(rows))
@@ -150,8 +146,11 @@ def normal_equations(
     else:
         raise ValueError(f"loss must be 'squared' or, without with_jumps, 'log'; got {loss!r}.")
     samples = Samples(rows, values, checks.check_weights(sample_weight, rows))
-    objective = _objective(network, samples, loss, with_jumps, n_jobs)
-    gram = dispatch.kernels_for(network.dtype).Gram(objective)
+    problem, evaluator = _evaluator(
+        network, samples, Log if loss == "log" else Squared, with_jumps, n_jobs
+    )
+    kernels = problem.kernels
+    gram = (kernels.FactoredGram if outputs_factor_out(problem) else kernels.LayerGram)(evaluator)
     gradient = gram.update(network.parameters)
     return gram.to_array(), gradient
 
@@ -195,10 +194,9 @@ def interval_gradient(
     samples = Samples(
         rows, _class_numbers(network, classes, len(rows)), checks.check_weights(sample_weight, rows)
     )
-    objective = _objective(network, samples, "squared", False, n_jobs)
-    kernels = dispatch.kernels_for(network.dtype)
-    variance, gradient = kernels.variance_and_gradient(objective, network.parameters)
-    return variance, network.architecture.split(gradient)[2].T.copy()
+    evaluator = _evaluator(network, samples, OneHotSquared, False, n_jobs)[1]
+    variance, gradient = evaluator.variance_and_gradient(network.parameters)
+    return variance, network.architecture.jumps(gradient).T.copy()
 
 
 def bloch_rotate(

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ._files.curves import Curves, read_curves
+from ._io.curves import Curves, read_curves
 
 __all__ = ["Curves", "make_trig_patterns", "read_curves"]
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from ._extras import require
-from ._network import Network
-from ._rejection import RejectionCurve
+from ._estimators.rejection import RejectionCurve
+from ._model.network import Network
+from ._support.extras import require
 
 __all__ = ["history", "rejection", "staircases", "weight_functions"]
 
@@ -77,7 +77,7 @@ def staircases(
     `units` defaults to the six with the largest output weights.
     """
     check_is_fitted(model)
-    network, inputs = model.network_, model._network_inputs(X)
+    network, inputs = model.network_, model._inputs(X)
     labels = np.zeros(len(inputs)) if y is None else column_or_1d(y)
     check_consistent_length(inputs, labels)
     chosen, classes = _strongest_units(network, units, 6), np.unique(labels)

@@ -4,10 +4,10 @@ from typing import Any
 
 from ._estimators.classifier import QNNClassifier
 from ._estimators.process import ProcessRegressor
-from ._solvers.base import Solver
-from ._solvers.descent import GradientDescent, PenaltyDescent
-from ._solvers.genetic import BinaryQGA, BlochGA
-from ._solvers.levenberg_marquardt import LevenbergMarquardt
+from ._fit.solvers.base import Solver
+from ._fit.solvers.descent import GradientDescent, PenaltyDescent
+from ._fit.solvers.genetic import BinaryQGA, BlochGA
+from ._fit.solvers.levenberg_marquardt import LevenbergMarquardt
 
 __all__ = ["speaker_qnn", "walsh_pnn"]
 

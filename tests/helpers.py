@@ -10,14 +10,23 @@ PLAIN = {"alpha": 0.0, "n_members": 1, "random_state": 0}
 
 
 def random_network(rng, d, H, R, M, dtype="float64", **options):
-    return Network(
-        (rng.normal(size=(H, d)) / np.sqrt(d)).astype(dtype),
-        rng.normal(size=H) * 0.5,
-        rng.normal(size=(H, R)),
-        rng.normal(size=(M, H)) / np.sqrt(H),
-        rng.normal(size=M) * 0.2,
-        **options,
-    )
+    """`H` is a width, or one for each hidden layer."""
+    layers = []
+    for units in np.atleast_1d(H):
+        weights = (rng.normal(size=(units, d)) / np.sqrt(d)).astype(dtype)
+        layers.append((weights, rng.normal(size=units) * 0.5, rng.normal(size=(units, R))))
+        d = units
+    output = rng.normal(size=(M, d)) / np.sqrt(d), rng.normal(size=M) * 0.2
+    return Network.from_layers([*layers, output], **options)
+
+
+def changed(network, **fields):
+    return Network._of(**network._fields() | fields)
+
+
+def committee(*networks):
+    values = np.concatenate([network.values for network in networks])
+    return changed(networks[0], widths=[network.widths[0] for network in networks], values=values)
 
 
 def smooth_data(n_rows=200, n_inputs=4, seed=0, noise=0.05):

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import fastqnn
-from fastqnn._files.archive import FORMAT_VERSION
-from fastqnn._tables.model import TableModel
+from fastqnn._estimators.table import TableModel
+from fastqnn._model.file import FORMAT_VERSION
 
 from .helpers import class_data, smooth_data, wave_data
 from .voices import ENROLLED, RATE, speak

@@ -3,8 +3,8 @@ import pytest
 from scipy.special import expit
 
 from fastqnn import QNNClassifier, QNNRegressor
-from fastqnn._problem.samples import Samples, Scaling
-from fastqnn._training.folds import assign_folds
+from fastqnn_kernels.data.folds import assign_folds
+from fastqnn_kernels.data.samples import Samples, Scaling
 
 from .helpers import PLAIN, smooth_data
 

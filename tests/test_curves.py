@@ -3,8 +3,8 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 from fastqnn import BasisExpansion, ProcessClassifier, ProcessRegressor
-from fastqnn._curves.bases import BASES
 from fastqnn.datasets import make_trig_patterns, read_curves
+from fastqnn_kernels.signals.bases import BASES
 
 from .helpers import wave_data
 

@@ -129,7 +129,6 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n_hidden": (10, 5)}, "one hidden layer"),
         ({"n_hidden": 0}, "n_hidden"),
         ({"n_levels": 2.5}, "n_levels"),
         ({"slope": np.nan}, "slope"),
@@ -206,4 +205,4 @@ def test_the_network_call_checks_its_arguments():
     with pytest.raises(ValueError, match="read-only"):
         network.jumps[0, 0] = 1
     with pytest.raises(ValueError, match="hidden_bias must have shape"):
-        Network(**{**network.as_dict(), "hidden_bias": [1, 2]})
+        Network(network.hidden_weights, [1, 2], network.jumps, network.output_weights, [0])

@@ -1,7 +1,6 @@
 import ctypes
 import shutil
 import subprocess
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,11 +8,11 @@ import onnxruntime
 import pytest
 
 from fastqnn import ProcessClassifier, QNNClassifier, QNNRegressor, export, load, presets
-from fastqnn._tables.model import TableModel
+from fastqnn._estimators.table import TableModel
 from fastqnn.datasets import make_trig_patterns
 
 from . import models
-from .helpers import class_data, random_network, smooth_data, wave_data
+from .helpers import changed, class_data, random_network, smooth_data, wave_data
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -50,7 +49,7 @@ def make_case(kind):
         model = presets.walsh_pnn("lm", random_state=0).fit(X, y)
     else:
         model, X = models.make(kind), np.array(models.inputs_for(kind))
-    return model, X, model.network_(model._network_inputs(X))
+    return model, X, model.network_(model._inputs(X))
 
 
 KINDS = [
@@ -155,7 +154,7 @@ def test_onnx_runtime_reproduces_the_model(tmp_path, kind):
 def test_onnx_with_float32_input(tmp_path, offset):
     network, X, _ = make_case("network float32 3 1")
     network, X = (
-        replace(network, input_offset=offset, input_scale=0.1),
+        changed(network, input_offset=offset, input_scale=0.1),
         (X / 10 + offset).astype(np.float32),
     )
     export.to_onnx(network, path := tmp_path / "model.onnx", "float32")

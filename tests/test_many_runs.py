@@ -12,7 +12,7 @@ from joblib import Parallel, delayed, parallel_config
 from sklearn.model_selection import GridSearchCV, cross_validate
 
 from fastqnn import QNNClassifier
-from fastqnn._threads import count_threads
+from fastqnn._support.threads import count_threads
 
 from .helpers import class_data
 

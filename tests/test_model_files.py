@@ -11,8 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from fastqnn import ModelFileError, QNNClassifier, QNNRegressor, load
-from fastqnn._files.archive import FORMAT_VERSION
-from fastqnn._files.models import load_predictor
+from fastqnn._model.file import FORMAT_VERSION, load_model
 
 from . import models
 from .helpers import class_data, mangled, run_python, smooth_data
@@ -165,7 +164,7 @@ def test_fuzzed_files_load_or_are_refused(tmp_path, kind):
             rewritten(source, path, spoil_a_value)
         else:
             path.write_bytes(mangled(source.read_bytes(), rng))
-        for read in (load, load_predictor):
+        for read in (load, load_model):
             try:
                 read(path)
             except ModelFileError:

@@ -85,7 +85,7 @@ def test_the_three_chains_gain_precision_as_the_turns_shrink(dtype, n_variables,
     expected = 10 * sphere(*(centre[:, None].astype(float) + search.turns)).reshape(15, -1)
     loop.ask(search)
     np.testing.assert_allclose(
-        search.ledger.candidates[:, :n_variables],
+        search.scoreboard.candidates[:, :n_variables],
         expected[:, :n_variables],
         rtol=0,
         atol=2e-5 * min(reach, 2) + (2e-5 if dtype == "float32" else 1e-13),
@@ -102,7 +102,7 @@ def test_no_candidate_crosses_a_bound_near_the_poles(dtype, reach):
     search.centre.angles[:] = poles + rng.normal(size=poles.shape) * reach
     search.turns[:] = (poles - search.centre.angles)[:, None] * rng.uniform(0.999, 1.001, (40, 1))
     loop.ask(search)
-    candidates = search.ledger.candidates[:, : len(low)]
+    candidates = search.scoreboard.candidates[:, : len(low)]
     assert ((low <= candidates) & (candidates <= high)).all()
 
 
@@ -123,7 +123,7 @@ def test_the_adaptive_rule_matches_its_twin(size):
     for generation in range(5):
         loop.ask(search)
         # Few distinct values, so that there are ties.
-        search.ledger.values[:] = rng.integers(9, size=3 * size)
+        search.scoreboard.values[:] = rng.integers(9, size=3 * size)
         target, turns, old = deepcopy((search.centre.angles, search.turns, strategy))
         loop.tell(search, 3 * size)
         if generation < 2:
@@ -132,10 +132,10 @@ def test_the_adaptive_rule_matches_its_twin(size):
         noise = (moves - old.leans[:size, None] * old.path[:, None]) / old.spreads[:, None]
         close(moves[:, ::2], -moves[:, 1::2])
         chains = 10 * sphere(*(target[:, None] + turns)).reshape(3 * size, -1)
-        close(search.ledger.candidates, chains, atol=1e-4)
+        close(search.scoreboard.candidates, chains, atol=1e-4)
         close(noise.std(), 1, atol=0.1)
         assert np.abs(np.corrcoef(noise[:, ::2].reshape(2, -1))[0, 1]) < 0.25
-        values = search.ledger.values.reshape(3, size).min(axis=0)
+        values = search.scoreboard.values.reshape(3, size).min(axis=0)
         best, weights = np.argsort(values, stable=True)[: int(0.3 * size)], old.rank_weights
         shift, effective = weights @ moves[:, best], 1 / (weights @ weights)
         surplus = weights @ noise[:, best] ** 2 - 1
@@ -154,7 +154,7 @@ def test_qubits_stay_on_the_sphere_for_100_000_generations(solver):
     done, _ = loop.evolve_points(search)(search, objective, 2**62, -np.inf, np.empty(100_000))
     assert done == 100_000
     # One reading is good to float32's precision, and nothing builds up.
-    chains = search.ledger.candidates[:, :4].reshape(3, -1) / 10
+    chains = search.scoreboard.candidates[:, :4].reshape(3, -1) / 10
     np.testing.assert_allclose((chains**2).sum(axis=0), 1, 2e-6)
 
 
@@ -180,7 +180,7 @@ def test_binary_observation_and_decoding():
     )
     bits = search.observed.reshape(4000, 15, 3)
     spelt = (1 - 2 * bits[:, 0]) * (2.0 ** np.arange(3, -11, -1) @ bits[:, 1:])
-    np.testing.assert_allclose(search.ledger.candidates[:, :3], spelt.clip(-10, 10))
+    np.testing.assert_allclose(search.scoreboard.candidates[:, :3], spelt.clip(-10, 10))
 
 
 def test_the_default_rule_solves_the_papers_task_for_30_seeds():

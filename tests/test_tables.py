@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastqnn._tables.choosing import choose_inputs
-from fastqnn._tables.layout import ReadOptions
-from fastqnn._tables.reading import read_table
+from fastqnn._fit.columns import choose_inputs
+from fastqnn._io.tables.layout import ReadOptions
+from fastqnn._io.tables.reading import read_table
 
 from .helpers import mangled
 

@@ -1,89 +1,121 @@
 """Slow, obvious NumPy versions of the network kernels. Nothing here calls them."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, log_softmax, softmax, xlogy
 
 
 @dataclass
 class Net:
-    """Parameters in the documented order: output weights, hidden weights, jumps (R, H)."""
+    """Parameters in the documented order: layers from the last to the first, then jumps (R, H)."""
 
     p: np.ndarray
-    d: int
-    H: int
+    #: Inputs, the units of each hidden layer, outputs.
+    sizes: list
     R: int
-    M: int
     slope: float
     activation: str = "tanh"
 
     @classmethod
     def of(cls, network):
-        blocks = [
-            np.c_[network.output_weights, network.output_bias],
-            np.c_[network.hidden_weights, network.hidden_bias],
-            network.jumps.T,
-        ]
-        (H, d), R, M = network.hidden_weights.shape, network.jumps.shape[1], len(blocks[0])
-        p = np.concatenate(blocks, axis=None).astype(float)
-        return cls(p, d, H, R, M, network.slope, network.activation)
+        layers = network.layers
+        jumps = np.vstack([layer.jumps for layer in layers[:-1]]).T
+        blocks = [np.c_[layer.weights, layer.bias] for layer in layers[::-1]]
+        p = np.concatenate([*blocks, jumps], axis=None).astype(float)
+        sizes = [layers[0].weights.shape[1], *(len(layer.bias) for layer in layers)]
+        return cls(p, sizes, len(jumps), network.slope, network.activation)
+
+    d = property(lambda self: self.sizes[0])
+    H = property(lambda self: sum(self.sizes[1:-1]))
+    M = property(lambda self: self.sizes[-1])
+    n_weights = property(lambda self: len(self.p) - self.R * self.H)
 
     @property
-    def n_weights(self):
-        return len(self.p) - self.R * self.H
+    def weights(self):
+        """First layer first."""
+        found, end = [], self.n_weights
+        for inputs, units in pairwise(self.sizes):
+            found.append(self.p[end - units * (inputs + 1) : end].reshape(units, -1))
+            end -= found[-1].size
+        return found
 
     @property
-    def W(self):
-        return self.p[: self.M * (self.H + 1)].reshape(self.M, -1)
-
-    @property
-    def V(self):
-        return self.p[self.W.size : self.n_weights].reshape(self.H, -1)
+    def output_biases(self):
+        return np.arange(self.sizes[-2], self.weights[-1].size, self.sizes[-2] + 1)
 
     def moved(self, step, columns):
         p = self.p.copy()
         p[columns] += step
         return replace(self, p=p)
 
-    def levels(self, X):
-        """f and f' for each sample, level and unit."""
+    def passes(self, X):
+        """Each layer's inputs, and each hidden layer's dh/dz by sample, level and unit."""
         jumps = self.p[self.n_weights :].reshape(self.R, self.H)
-        u = self.slope * ((with_ones(X) @ self.V.T)[:, None, :] - jumps)
-        if self.activation == "tanh":
-            return np.tanh(u), 1 - np.tanh(u) ** 2
-        return expit(u), expit(u) * expit(-u)
+        inputs, slopes = [X], []
+        for weights in self.weights[:-1]:
+            own, jumps = np.split(jumps, [len(weights)], axis=1)
+            u = self.slope * ((with_ones(inputs[-1]) @ weights.T)[:, None, :] - own)
+            f = np.tanh(u) if self.activation == "tanh" else expit(u)
+            inputs.append(f.mean(axis=1))
+            slope = 1 - f**2 if self.activation == "tanh" else expit(u) * expit(-u)
+            slopes.append(slope * self.slope / self.R)
+        return inputs, slopes
 
     def hidden(self, X):
-        return self.levels(X)[0].mean(axis=1)
+        return np.hstack(self.passes(X)[0][1:])
 
     def outputs(self, X):
-        return with_ones(self.hidden(X)) @ self.W.T
+        return with_ones(self.passes(X)[0][-1]) @ self.weights[-1].T
+
+    def backward(self, X, of_outputs, of_hidden=0):
+        """By sample and row: the derivatives of of_outputs . outputs + of_hidden . hidden."""
+        (inputs, slopes), of_sums = self.passes(X), of_outputs
+        direct = np.split(of_hidden + np.zeros((len(X), 1, self.H)), np.cumsum(self.sizes[1:-2]), 2)
+        blocks, jumps = [], []
+        for n in reversed(range(len(inputs))):
+            blocks.append(np.einsum("kij,ka->kija", of_sums, with_ones(inputs[n])))
+            if n:
+                of_inputs = of_sums @ self.weights[n][:, :-1] + direct[n - 1]
+                jumps.insert(0, -of_inputs[:, :, None] * slopes[n - 1][:, None])
+                of_sums = of_inputs * slopes[n - 1].sum(axis=1)[:, None]
+        blocks.append(np.concatenate(jumps, axis=3))
+        return np.concatenate([block.reshape(*of_outputs.shape[:2], -1) for block in blocks], 2)
 
     def jacobian(self, X):
         """(K, M, all parameters)."""
-        K, slopes = len(X), self.levels(X)[1] * self.slope / self.R
-        W = self.W[:, :-1]
-        blocks = [
-            np.einsum("im,kj->kimj", np.eye(self.M), with_ones(self.hidden(X))),
-            np.einsum("ij,kj,ka->kija", W, slopes.sum(axis=1), with_ones(X)),
-            np.einsum("ij,krj->kirj", W, -slopes),
-        ]
-        return np.concatenate([block.reshape(K, self.M, -1) for block in blocks], axis=2)
+        return self.backward(X, np.tile(np.eye(self.M), (len(X), 1, 1)))
 
-    def loss(self, X, T, w, loss):
-        if loss == "log":
-            return -2 * w @ (T * log_softmax(self.outputs(X), axis=1)).sum(axis=1)
-        return w @ ((self.outputs(X) - T) ** 2).sum(axis=1)
+    def compare(self, X, T, loss, scale=1.0):
+        """Each sample's loss, half its slope (K, M) and its curvature (K, M, M).
 
-    def normal_equations(self, X, T, w, loss):
-        J, y = self.jacobian(X), self.outputs(X)
-        curved = J
+        `scale` is Huber's threshold, or the factor on a Poisson model's linear outputs.
+        """
+        y, identity = self.outputs(X), np.eye(self.M)
         if loss == "log":
-            y = softmax(y, axis=1)
-            curved = y[:, :, None] * (J - np.einsum("ki,kip->kp", y, J)[:, None])
+            p = softmax(y, axis=1)
+            values = -2 * T * log_softmax(y, axis=1)
+            return values.sum(axis=1), p - T, p[:, :, None] * (identity - p[:, None])
+        e = y - T
+        values, slopes, curvatures = e**2, e, np.ones_like(e)
+        if loss == "huber":
+            values = np.where(np.abs(e) <= scale, e**2, 2 * scale * np.abs(e) - scale**2)
+            slopes = np.clip(e, -scale, scale)
+            curvatures = slopes / e
+        if loss == "poisson":
+            means = np.exp(scale * y)
+            values = 2 * (xlogy(T, T / means) - T + means) / scale**2
+            slopes, curvatures = (means - T) / scale, means
+        return values.sum(axis=1), slopes, curvatures[:, :, None] * identity
+
+    def loss(self, X, T, w, loss, scale=1.0):
+        return w @ self.compare(X, T, loss, scale)[0]
+
+    def normal_equations(self, X, T, w, loss, scale=1.0):
+        J, (_, slopes, curvatures) = self.jacobian(X), self.compare(X, T, loss, scale)
         weighted = (J * w[:, None, None]).reshape(-1, len(self.p))
-        return weighted.T @ curved.reshape(weighted.shape), weighted.T @ (y - T).ravel()
+        return weighted.T @ (curvatures @ J).reshape(weighted.shape), weighted.T @ slopes.ravel()
 
     def distances(self, X, classes, w):
         h = self.hidden(X)
@@ -95,9 +127,41 @@ class Net:
         return w @ (self.distances(X, classes, w) ** 2).sum(axis=1)
 
     def variance_gradient(self, X, classes, w):
-        """(R, H)."""
-        distances, slopes = self.distances(X, classes, w), self.levels(X)[1]
-        return -2 * self.slope / self.R * np.einsum("k,kj,krj->rj", w, distances, slopes)
+        """Over all the parameters."""
+        distances = self.distances(X, classes, w)[:, None]
+        return 2 * w @ self.backward(X, np.zeros((len(X), 1, self.M)), distances)[:, 0]
+
+
+def precondition(net, X, w, curvatures, kind, learned, ridge, values, is_diagonal):
+    """One damped Kronecker product a layer, and a diagonal for the jumps, solved for `values`."""
+    inputs, slopes = net.passes(X)
+    traces = w if kind == "constant" else w * (np.einsum("kii->k", curvatures) + 1e-6)
+
+    def reduced(matrix):
+        return np.diag(matrix.diagonal()) if is_diagonal(len(matrix)) else matrix
+
+    def mean_square(rows, weights):
+        return reduced(rows.T * weights @ rows / weights.sum())
+
+    def damped(matrix, amount):
+        return matrix + (amount + 1e-6 * matrix.trace()) * np.eye(len(matrix))
+
+    B = reduced(np.einsum("k,kim->im", w, curvatures))
+    if kind != "constant":
+        own = softmax(net.outputs(X), axis=1) if kind == "softmax" else curvatures.sum(axis=2)
+        B = B + 1e-6 * np.diag(w @ own)
+    solved, jumps = [], []
+    for n in reversed(range(len(inputs))):
+        A, W = mean_square(with_ones(inputs[n]), traces if n else w), net.weights[n]
+        balance = np.sqrt((B.diagonal().mean() + 1e-6 * ridge) / (A.diagonal().mean() + 1e-9))
+        block = np.kron(damped(B, ridge**0.5 * balance), damped(A, ridge**0.5 / balance))
+        own, values = np.split(values, [W.size])
+        solved.append(np.linalg.solve(block, own))
+        if n:
+            B = W[:, :-1].T @ B @ W[:, :-1]
+            jumps.insert(0, np.average(slopes[n - 1] ** 2, 0, traces)[:learned] * B.diagonal())
+            B = B * mean_square(slopes[n - 1].sum(axis=1), traces)
+    return np.concatenate([*solved, values / (np.hstack(jumps).ravel() + ridge)])
 
 
 def with_ones(X):
@@ -106,7 +170,9 @@ def with_ones(X):
 
 def documented_outputs(network, X):
     scaled = (np.asarray(X, float) - network.input_offset) / network.input_scale
-    return Net.of(network).outputs(scaled) * network.output_scale + network.output_offset
+    linear = np.mean([Net.of(member).outputs(scaled) for member in network.members], axis=0)
+    outputs = linear * network.output_scale + network.output_offset
+    return np.exp(outputs) if network.output_activation == "exp" else outputs
 
 
 def finite_differences(function, net, columns, step=1e-6):
@@ -142,7 +208,7 @@ class Trainer:
         self.jumps = np.arange(net.n_weights, len(net.p))
         self.origin = np.r_[np.zeros(net.n_weights), net.p[self.jumps]]
         self.penalised = np.ones(len(net.p))
-        self.penalised[net.H : net.W.size : net.H + 1] = 0
+        self.penalised[net.output_biases] = 0
         learned = np.delete(self.jumps.reshape(net.R, -1), (net.R - 1) // 2, axis=0).ravel()
         self.free = np.r_[: net.n_weights] if self.has_classes else np.r_[: net.n_weights, learned]
         self.mu, self.beta, self.gamma, self.delta = 1e-3, 0.1, 0.8, 0.0
@@ -171,7 +237,7 @@ class Trainer:
         self.net = trial
 
     def step_jumps(self):
-        slope = self.net.variance_gradient(self.X, self.y, self.w).ravel()
+        slope = self.net.variance_gradient(self.X, self.y, self.w)[self.jumps]
         if self.direction == "agreed":
             of_error = finite_differences(self.error, self.net, self.jumps)
             slope = np.where(slope * of_error > 0, slope, 0)

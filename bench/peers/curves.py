@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 from fastqnn import BasisExpansion, ProcessClassifier, ProcessRegressor
-from fastqnn._curves.bases import BASES
 from fastqnn.datasets import read_curves
+from fastqnn_kernels.signals.bases import BASES
 
 from ..suite.workloads import make_curves
 from .timing import CORES, duration, heading, race, ratio, row

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.linalg.blas import get_blas_funcs
 
 from fastqnn import core, presets
+from fastqnn_kernels.data.losses import Squared
+from fastqnn_kernels.data.samples import Samples
 from fastqnn_kernels.dispatch import kernels_for
 
 from ..suite.workloads import PAPER, Shape, make_data, make_network, plain_model
@@ -86,8 +88,6 @@ def odd_shapes() -> None:
 
 
 def gram() -> None:
-    from fastqnn._problem.samples import Samples
-
     heading("Gram assembly", "rows, inputs, hidden, outputs", "precision", "GFLOP/s", "of GEMM")
     for shape in (PAPER, (8192, 8, 30, 1), (2311, 25, 37, 9)):
         K, d, H, M = shape
@@ -99,8 +99,8 @@ def gram() -> None:
         for dtype in ("float64", "float32"):
             network = make_network(shape, dtype)
             samples = Samples(X, np.zeros((K, M)), np.ones(K))
-            tables = kernels_for(dtype).Gram(
-                core._objective(network, samples, "squared", False, None)
+            tables = kernels_for(dtype).FactoredGram(
+                core._evaluator(network, samples, Squared, False, None)[1]
             )
             square = np.ones((2000, 2000), dtype, order="F")
             gemm = partial(get_blas_funcs("gemm", (square,)), 1, square, square)

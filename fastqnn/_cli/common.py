@@ -3,17 +3,20 @@
 import os
 import re
 from argparse import Namespace
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._files.atomic import check_destination
-from .._files.models import load_predictor
-from .._tables.layout import ReadOptions
-from .._tables.reading import read_table
-from .._tables.table import Table, arrow
-from .._threads import count_threads
+from .._io.atomic import check_destination
+from .._io.tables.layout import ReadOptions
+from .._io.tables.reading import read_table
+from .._io.tables.table import Table, arrow
+from .._model.file import load_model
+from .._model.model import Model
+from .._support.threads import count_threads
 from . import say
 
 TABLE_OPTIONS = ("sep", "decimal", "skip_rows", "header", "target", "drop", "keep", "text")
@@ -32,18 +35,12 @@ def check_output(output: str, *inputs: str) -> None:
         raise ValueError(f"{output} is an input of this command. Choose another output.")
 
 
-def _numeric_inputs(model: Any) -> set[str]:
-    if hasattr(model, "columns_"):
-        return {column["name"] for column in model.columns_ if "fill" in column}
-    return set(getattr(model, "feature_names_in_", ()))
-
-
-def open_table(options: Namespace, model: Any = None) -> Table:
+def open_table(options: Namespace, numeric: Collection[str] = ()) -> Table:
     if os.path.isdir(options.data):
         raise ValueError(f"{options.data} is a folder, but a table is needed.")
     reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
     arrow().set_cpu_count(count_threads(options.jobs))
-    return read_table(options.data, reading, say, _numeric_inputs(model))
+    return read_table(options.data, reading, say, numeric)
 
 
 def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDArray]:
@@ -80,61 +77,33 @@ def read_targets(
     return np.flatnonzero(known), targets
 
 
-def open_model(options: Namespace) -> tuple[Any, str]:
-    """The model, and its kind: "table", "curves" or "speakers"."""
-    model = load_predictor(options.model)
-    name = type(model).__name__
-    kind = {
-        "SpeakerIdentifier": "speakers",
-        "ProcessClassifier": "curves",
-        "ProcessRegressor": "curves",
-    }.get(name, "table")
-    if name == "BasisExpansion":
-        raise ValueError(f"{options.model} holds a BasisExpansion, which predicts nothing.")
-    getattr(model, "estimator_", model).n_jobs = options.jobs
+def open_model(options: Namespace) -> Model:
+    model = load_model(options.model)
+    kind, voices = model.front_end.takes, model.link.voices
     if kind != "table":
         refuse_options(options, TABLE_OPTIONS + ("encoding",) * (kind == "speakers"), kind)
     if kind != "speakers":
         refuse_options(options, ("unknown_below",), f"a model of {kind}")
     elif options.unknown_below is not None:
-        model.unknown_below = options.unknown_below
-    return model, kind
+        if not 0 <= options.unknown_below <= 1:
+            raise ValueError(f"--unknown-below must be from 0 to 1, got {options.unknown_below}.")
+        voices = replace(voices, unknown_below=options.unknown_below)
+    return replace(model, link=replace(model.link, voices=voices))
 
 
-def table_inputs(model: Any, table: Table, spare: int = 0) -> tuple[Any, NDArray]:
-    """The estimator and its inputs. One fitted in Python on a bare array goes by position."""
-    if hasattr(model, "columns_"):
-        return model.estimator_, model.transform(table, say)
-    names = list(vars(model).pop("feature_names_in_", []))
-    if not names:
-        names = list(table.columns)[: model.n_features_in_]
-        if len(table.columns) != model.n_features_in_ + spare:
-            raise ValueError(
-                f"The model has no column names, so the table must have its {model.n_features_in_} "
-                f"inputs in order{' and then the target' * bool(spare)}; it has "
-                f"{len(table.columns)} columns."
-            )
-    X = np.column_stack([table.numbers(table.require(name)) for name in names])
-    if np.isnan(X).any():
-        row, column = np.argwhere(np.isnan(X))[0]
-        raise ValueError(
-            f"{table.describe(table.require(names[column]), int(row))} is missing, and this model "
-            "has no fill values."
-        )
-    return model, X
-
-
-def open_curves(model: Any, options: Namespace) -> Any:
-    from .._files.curves import read_curves
+def read_curves_for(model: Model, options: Namespace) -> tuple[NDArray, NDArray | None]:
+    """The network's inputs, and the file's targets."""
+    from .._io.curves import read_curves
 
     curves = read_curves(options.data, options.encoding)
     lengths = {case.shape[1] + 1 for case in curves.cases}
-    if curves.has_classes is None and lengths == {model.expansion_.length_}:
+    if curves.has_classes is None and lengths == {model.front_end.length}:
         raise ValueError(
             f"The curves in {options.data} are one sample short. Each line must start with a "
             "label, even a made-up one."
         )
-    return curves
+    threads = partial(count_threads, options.jobs)
+    return model.front_end.encode(curves.cases, curves.times, threads), curves.targets
 
 
 def scores(truth: NDArray, predicted: NDArray, has_classes: bool) -> dict[str, float]:

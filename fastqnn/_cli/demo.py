@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 
 from .. import core
 from .._estimators.classifier import QNNClassifier
-from .._threads import count_threads
+from .._support.threads import count_threads
 
 
 def run(_: Namespace) -> None:

@@ -1,24 +1,25 @@
 """`fastqnn evaluate`."""
 
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._files.text import is_number
-from .._tables.columns import match_texts
-from .._tables.numbers import is_missing
+from .._io.tables.numbers import is_missing
+from .._io.text import is_number
+from .._model.columns import match_texts
+from .._model.model import Model
 from . import common, say
 
 
-def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
-    table = common.open_table(options, model)
-    n_targets = getattr(model, "n_outputs_", 1)
-    inputs = {table.find(name) for name in getattr(model, "feature_names_in_", [])}
+def _on_table(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
+    front_end, classes = model.front_end, model.link.classes
+    table = common.open_table(options, front_end.numeric_names)
+    n_targets = model.network.n_outputs if classes is None else 1
+    inputs = set(map(table.find, front_end.names or []))
     others = [name for name in table.columns if name not in inputs]
-    if hasattr(model, "targets_"):
-        names = [table.require(name) for name in model.targets_]
+    if model.link.targets:
+        names = [table.require(name) for name in model.link.targets]
     elif inputs and len(others) != n_targets:
         raise ValueError(
             f"The model has no name for its target, so the table must have just {n_targets} "
@@ -26,12 +27,12 @@ def _on_table(model: Any, options: Namespace) -> tuple[NDArray, NDArray]:
         )
     else:
         names = others[-n_targets:]
-    estimator, X = common.table_inputs(model, table, spare=n_targets)
+    X = front_end.encode(table, say, n_targets)
     # Labels that would be read as numbers or as missing were learned as they were spelt.
-    spelt = [label for label in getattr(model, "classes_", []) if isinstance(label, str)]
+    spelt = [label for label in ([] if classes is None else classes) if isinstance(label, str)]
     literal = any(map(is_missing, spelt)) or (bool(spelt) and all(map(is_number, spelt)))
-    rows, truth = common.read_targets(table, names, hasattr(model, "classes_"), literal)
-    return truth, estimator.predict(X)[rows]
+    rows, truth = common.read_targets(table, names, classes is not None, literal)
+    return truth, model.predict(X, options.jobs)[rows]
 
 
 def _spelling(label: object) -> str:
@@ -55,28 +56,34 @@ def _accuracy(truth: NDArray, predicted: NDArray, answers: NDArray) -> float:
     return float(np.mean((matches >= 0)[places] & (answers[matches][places] == predicted)))
 
 
-def run(options: Namespace) -> None:
-    model, kind = common.open_model(options)
-    if kind == "speakers":
-        from ..audio import find_recordings
+def _on_recordings(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
+    from .._model.voices import identify
+    from ..audio import find_recordings
 
-        paths, names = find_recordings(options.data)
-        truth, predicted = np.array(names), model.predict(paths)
-        if model.unknown_below > 0:
-            truth = np.where(np.isin(truth, model.classes_.astype(str)), truth, "unknown")
-    elif kind == "curves":
-        curves = common.open_curves(model, options)
-        if curves.targets is None:
-            raise ValueError(f"{options.data} has no targets to score against.")
-        truth, predicted = curves.targets, model.predict(curves.cases, curves.times)
-    else:
-        truth, predicted = _on_table(model, options)
+    paths, names = find_recordings(options.data)
+    truth = np.array(names)
+    if model.link.voices.unknown_below > 0:
+        truth = np.where(np.isin(truth, model.link.classes.astype(str)), truth, "unknown")
+    return truth, np.array([str(found.speaker) for found in identify(model, paths, options.jobs)])
+
+
+def _on_curves(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
+    inputs, targets = common.read_curves_for(model, options)
+    if targets is None:
+        raise ValueError(f"{options.data} has no targets to score against.")
+    return targets, model.predict(inputs, options.jobs)
+
+
+def run(options: Namespace) -> None:
+    model = common.open_model(options)
+    kind, answers = model.front_end.takes, model.link.classes
+    compare = {"table": _on_table, "curves": _on_curves, "speakers": _on_recordings}[kind]
+    truth, predicted = compare(model, options)
     if kind == "speakers":
-        answers = np.append(model.classes_.astype(str), "unknown")
-        found = {"accuracy": _accuracy(truth, predicted.astype(str), answers)}
-    elif hasattr(model, "classes_"):
-        found = {"accuracy": _accuracy(truth, predicted, model.classes_)}
-    else:
+        answers = np.append(answers.astype(str), "unknown")
+    if answers is None:
         found = common.scores(truth, predicted, has_classes=False)
+    else:
+        found = {"accuracy": _accuracy(truth, predicted, answers)}
     noun = {"table": "rows", "curves": "curves", "speakers": "recordings"}[kind]
     print(f"{common.format_scores(found)} on {len(truth):,} {noun}")

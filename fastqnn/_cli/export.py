@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from .. import export
-from .._files.models import load_predictor
+from .._model.file import load_model
 from . import common, say
 
 
@@ -13,11 +13,11 @@ def run(options: Namespace) -> None:
     common.check_output(options.output, options.model)
     if output.suffix == ".c":
         common.refuse_options(options, ("input_dtype",), "C, which takes both")
-        export.to_c(load_predictor(options.model), output, options.prefix)
+        export.to_c(load_model(options.model), output, options.prefix)
         say(f"Wrote {output} and {output.with_suffix('.h')}.")
     elif output.suffix == ".onnx":
         common.refuse_options(options, ("prefix",), "ONNX")
-        export.to_onnx(load_predictor(options.model), output, options.input_dtype or "float64")
+        export.to_onnx(load_model(options.model), output, options.input_dtype or "float64")
         say(f"Wrote {output}.")
     else:
         raise ValueError(f"The output must end in .c or .onnx, got {output.name!r}.")

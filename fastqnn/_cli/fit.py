@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastqnn_kernels.data.folds import group_copies
+from fastqnn_kernels.data.samples import Scaling
+
 from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
-from .._files.text import is_number, read_text
-from .._problem.samples import Scaling
-from .._tables.choosing import choose_inputs, holds_numbers, learn_columns
-from .._tables.columns import encode
-from .._tables.model import TableModel
-from .._tables.table import Table
-from .._training.folds import group_copies
+from .._estimators.table import TableModel
+from .._fit.columns import choose_inputs, holds_numbers, learn_columns
+from .._io.tables.table import Table
+from .._io.text import is_number, read_text
+from .._model.columns import Columns
 from . import common, say
 
 _MOST_NUMBERED_CLASSES = 30
@@ -115,18 +116,18 @@ def _table_job(options: Namespace) -> Job:
     inputs = choose_inputs(table, others, text, keep | text, say)
 
     all_columns = learn_columns(table, inputs, rows)
-    all_inputs = encode(table, all_columns, say)
+    all_inputs = Columns(all_columns).encode(table, say)
 
     def train(chosen: NDArray) -> TableModel:
         columns, X = all_columns, all_inputs
         if len(chosen) < len(rows):
             columns = learn_columns(table, inputs, rows[chosen])
-            X = encode(table, columns, _unsaid)
+            X = Columns(columns).encode(table, _unsaid)
         estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
         return TableModel._of(columns, names, estimator.fit(X[rows[chosen]], targets[chosen]))
 
     def predict(model: TableModel, chosen: NDArray) -> NDArray:
-        return model.estimator_.predict(model.transform(table, _unsaid)[rows[chosen]])
+        return model.estimator_.predict(model._model.front_end.encode(table, _unsaid)[rows[chosen]])
 
     scaling = Scaling.measure(all_inputs, np.ones(table.n_rows), "standard")
     return Job(
@@ -140,7 +141,7 @@ def _unsaid(_: str) -> None:
 
 def _curves_job(options: Namespace) -> Job:
     from .._estimators.process import ProcessClassifier, ProcessRegressor
-    from .._files.curves import read_curves
+    from .._io.curves import read_curves
 
     common.refuse_options(options, common.TABLE_OPTIONS, "curves")
     cases, targets, times, declared = read_curves(options.data, options.encoding)
@@ -173,7 +174,7 @@ def _curves_job(options: Namespace) -> Job:
 
 def _speakers_job(options: Namespace) -> Job:
     from .. import audio
-    from .._speakers.identifier import SpeakerIdentifier
+    from .._estimators.speakers import SpeakerIdentifier
 
     common.refuse_options(options, (*common.TABLE_OPTIONS, "encoding", "task"), "speakers")
     paths, speakers = audio.find_recordings(options.data)

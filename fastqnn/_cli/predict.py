@@ -5,15 +5,17 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from .._files.csv_output import format_csv, write_csv
-from . import common
+from .._io.csv_output import format_csv, write_csv
+from .._model.model import Model
+from . import common, say
 
 
-def _speaker_columns(model: Any, options: Namespace) -> dict[str, Any]:
+def _speaker_columns(model: Model, options: Namespace) -> dict[str, Any]:
+    from .._model.voices import identify
     from ..audio import list_recordings
 
     paths = list_recordings(options.data) if os.path.isdir(options.data) else [options.data]
-    speakers, *measures = zip(*model.identify(paths), strict=True)
+    speakers, *measures = zip(*identify(model, paths, options.jobs), strict=True)
     rounded = [[round(value, 4) for value in values] for values in measures]
     return {
         "file": list(map(str, paths)),
@@ -22,26 +24,25 @@ def _speaker_columns(model: Any, options: Namespace) -> dict[str, Any]:
     }
 
 
-def _columns(model: Any, kind: str, options: Namespace) -> dict[str, Any]:
-    if options.probabilities and (kind == "speakers" or not hasattr(model, "classes_")):
+def _columns(model: Model, options: Namespace) -> dict[str, Any]:
+    front_end, link = model.front_end, model.link
+    if options.probabilities and (front_end.takes == "speakers" or link.classes is None):
         raise ValueError("--probabilities needs a classifier of tables or curves.")
-    if kind == "speakers":
+    if front_end.takes == "speakers":
         return _speaker_columns(model, options)
-    if kind == "curves":
-        curves = common.open_curves(model, options)
-        estimator, inputs = model, (curves.cases, curves.times)
+    if front_end.takes == "curves":
+        inputs = common.read_curves_for(model, options)[0]
     else:
-        estimator, X = common.table_inputs(model, common.open_table(options, model))
-        inputs = (X,)  # type: ignore[assignment]
-    predicted = estimator.predict(*inputs)
+        inputs = front_end.encode(common.open_table(options, front_end.numeric_names), say)
+    predicted = model.predict(inputs, options.jobs)
     if predicted.ndim == 2 and predicted.shape[1] > 1:
-        names = getattr(model, "targets_", range(1, predicted.shape[1] + 1))
+        names = link.targets or range(1, predicted.shape[1] + 1)
         return {
             f"prediction_{name}": values for name, values in zip(names, predicted.T, strict=True)
         }
     columns = {"prediction": predicted.ravel()}
     if options.probabilities:
-        chances = zip(estimator.classes_, estimator.predict_proba(*inputs).T, strict=True)
+        chances = zip(link.classes, model.probabilities(inputs, options.jobs).T, strict=True)
         columns |= {f"probability_{label}": values for label, values in chances}
     return columns
 
@@ -49,7 +50,7 @@ def _columns(model: Any, kind: str, options: Namespace) -> dict[str, Any]:
 def run(options: Namespace) -> None:
     if options.output:
         common.check_output(options.output, options.data, options.model)
-    columns = _columns(*common.open_model(options), options)
+    columns = _columns(common.open_model(options), options)
     if options.output:
         write_csv(options.output, columns)
     else:

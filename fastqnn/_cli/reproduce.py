@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from .._reproduce.report import Report
-from .._threads import count_threads
+from .._support.threads import count_threads
 from . import say
 
 

@@ -1,38 +1,51 @@
 """The fit and the forward call that every estimator shares."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from fastqnn_kernels.settings import Architecture, Goal, Stopping
+from fastqnn_kernels.data.losses import Squared
+from fastqnn_kernels.data.samples import Samples, Scaling
+from fastqnn_kernels.model.architecture import Architecture
+from fastqnn_kernels.settings import Goal, Stopping
 
-from .. import _checks as checks
-from .._files.saveable import Saveable
-from .._network import Network
-from .._problem.problem import Problem, middle_last
-from .._problem.samples import Samples, Scaling
-from .._solvers.base import Solver
-from .._solvers.genetic import GeneticSolver
-from .._solvers.levenberg_marquardt import LevenbergMarquardt
-from .._threads import count_threads, single_threaded_blas
-from .._training.plan import Fitted, Plan
-from .._training.train import train
-from .._training.watch import Watch
-from . import settings
-from .fitted import FittedNetwork
+from .._fit.plan import Plan
+from .._fit.problem import Problem, middle_last
+from .._fit.reporting import Reporter
+from .._fit.solvers.base import Solver
+from .._fit.solvers.genetic import GeneticSolver
+from .._fit.solvers.levenberg_marquardt import LevenbergMarquardt
+from .._fit.train import train
+from .._model.columns import Numbers
+from .._model.model import Link, Model, check_parts
+from .._model.network import Network
+from .._support.rules import check_settings
+from .._support.threads import count_threads, single_threaded_blas
+from . import checks, settings
+from .saving import Saveable
 
 _DEFAULT_TOL = 1e-7
+#: From a fitted front end, or None to fit one: that front end, the network's inputs and y.
+Read = Callable[[Any], tuple[Any, NDArray, NDArray]]
 
 
-class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
-    """The settings are described in `QNNRegressor`."""
+class NetworkEstimator(Saveable):
+    """Holds one `Model` once fitted. The settings are described in `QNNRegressor`."""
 
-    _parameter_constraints: ClassVar[dict] = settings.CONSTRAINTS
+    _rules: ClassVar[dict] = settings.RULES
+    _recorded = ("history_", "n_iter_", "stop_reason_", "alpha_", "n_members_", "_start_jumps")
     _has_classes: ClassVar[bool]
+    _losses: ClassVar[dict[str, type[Squared]]]
+    _front_end: ClassVar[type] = Numbers
 
+    loss: str = "squared"
+    n_jobs: int | None
+    n_members_: int
+    _start_jumps: NDArray
     n_hidden: Any
     n_levels: int
     slope: float
@@ -56,7 +69,7 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
     verbose: int
 
     def _store(self, arguments: dict[str, Any]) -> None:
-        self.__dict__.update({name: arguments[name] for name in self._parameter_constraints})
+        self.__dict__.update({name: arguments[name] for name in self._rules})
 
     def fit(
         self,
@@ -81,26 +94,37 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
             Held-out rows. They choose the automatic penalty or, at a fixed one, end training early.
             Either way the best weights are restored.
         """
-        checks.check_settings(self)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
-        continuing = self.warm_start and hasattr(self, "network_")
-        if continuing and self.n_members_ > 1:
+        held_out = (
+            partial(self._read, X_val, y_val) if checks.has_validation(X_val, y_val) else None
+        )
+        return self._fit(partial(self._read, X, y), sample_weight, groups, held_out)
+
+    def _fit(self, read: Read, sample_weight: Any, groups: Any, held_out: Read | None) -> Self:
+        check_settings(self)
+        last = vars(self).get("_model") if self.warm_start else None
+        if last and self.n_members_ > 1:
             raise ValueError(
                 f"warm_start continues one member, but the last fit had {self.n_members_}. Set "
                 "warm_start before the first fit."
             )
         with checks.all_or_nothing(self), single_threaded_blas():
-            samples = self._samples(X, y, sample_weight, reset=not continuing)
-            validation = None if X_val is None else self._samples(X_val, y_val, None, reset=False)
+            front_end, X, y = read(last and last.front_end)
+            link, samples = self._samples(X, y, sample_weight, last and last.link, True)
+            validation = None
+            if held_out is not None:
+                validation = self._samples(*held_out(front_end)[1:], None, link, False)[1]
+                if (found := validation.targets.shape[1:]) != (wanted := samples.targets.shape[1:]):
+                    raise ValueError(f"y_val has {found[0]} outputs, but y has {wanted[0]}.")
             if groups is not None:
-                groups = checks.check_groups(groups, len(samples.X))
-            self._fit_samples(samples, groups, validation, continuing)
+                groups = checks.check_groups(groups, len(X))
+            network = self._train(front_end, link, samples, groups, validation, bool(last))
+            self._model = Model(front_end, network, link)
         return self
 
-    def _fit_samples(
-        self, samples: Samples, groups: Any, validation: Samples | None, continuing: bool
-    ) -> None:
+    def _train(
+        self, front_end: Any, link: Link, samples: Samples, groups: Any,
+        validation: Samples | None, continuing: bool,
+    ) -> Network:  # fmt: skip
         solver = settings.resolve_solver(self.solver)
         if isinstance(solver, GeneticSolver) and not solver.polish and self.tol > _DEFAULT_TOL:
             raise ValueError(
@@ -114,30 +138,27 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
         if alpha is not None and 1e-3 <= unit <= 1e3:
             unit = 1.0
         samples = samples._replace(weights=samples.weights / unit)
-        problem = self._problem(samples, init, continuing, self._precision(alpha, continuing))
-        settings.check_size(problem.architecture, n_members)
+        architecture = self._architecture(samples, link, init)
+        settings.check_size(architecture, n_members)
+        dtype = self._precision(alpha, continuing)
+        problem = self._problem(architecture, front_end, samples, init, continuing, dtype)
         target = -np.inf if self.target_error is None else self.target_error
         stopping = Stopping(self.tol, target / unit if self.error_measure == "sum" else target)
         plan = Plan(
             problem, solver, stopping, samples, groups, validation, init, n_members,
             self.max_iter, self.n_iter_no_change, count_threads(self.n_jobs), self.n_jobs,
         )  # fmt: skip
-        with Watch(self.callback, self.verbose) as watch:
+        with Reporter(self.callback, self.verbose) as reporter:
             rng = checks.make_rng(self.random_state)
-            fitted = train(plan, None if alpha is None else alpha / unit, rng, watch)
-        self._adopt(problem, fitted, unit)
-
-    def _adopt(self, problem: Problem, fitted: Fitted, weight_unit: float) -> None:
-        self.network_ = problem.network_of(fitted.members)
+            trained = train(plan, None if alpha is None else alpha / unit, rng, reporter)
         self.history_ = {
-            name: values * weight_unit if name in ("error", "variance", "alpha") else values
-            for name, values in fitted.history.items()
+            name: values * unit if name in ("error", "variance", "alpha") else values
+            for name, values in trained.history.items()
         }
-        self.n_iter_ = len(self.history_["error"])
-        self.stop_reason_ = fitted.stop_reason
-        self.alpha_ = float(fitted.alpha * weight_unit)
-        self.n_members_ = len(fitted.members)
+        self.n_iter_, self.stop_reason_ = len(self.history_["error"]), trained.stop_reason
+        self.alpha_, self.n_members_ = float(trained.alpha * unit), len(trained.members)
         self._start_jumps = problem.goal.start_jumps
+        return problem.network_of(trained.members)
 
     def _fixed_alpha(self, solver: Solver, continuing: bool) -> float | None:
         """None where the path is to choose it."""
@@ -165,57 +186,56 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
             return self.network_.dtype
         return np.dtype(np.float32 if alpha is None else np.float64)
 
-    def _problem(self, samples: Samples, init: Any, continuing: bool, dtype: np.dtype) -> Problem:
-        n_outputs, n_hidden = self._count_outputs(), self.n_hidden
-        if n_hidden == "auto":
-            from_network = isinstance(init, Network)
-            n_hidden = (
-                len(init.jumps) if from_network else settings.automatic_width(samples, n_outputs)
-            )
-        architecture = Architecture(
-            samples.X.shape[1], int(n_hidden), int(self.n_levels), n_outputs, float(self.slope),
-            self.activation, bool(self.output_bias),
+    def _architecture(self, samples: Samples, link: Link, init: Any) -> Architecture:
+        n_outputs = len(link.classes) if self._has_classes else samples.targets.shape[1]
+        widths = self.n_hidden
+        if isinstance(widths, str):
+            automatic = settings.automatic_width(samples, n_outputs)
+            widths = init.architecture.widths if isinstance(init, Network) else automatic
+        return Architecture(
+            samples.X.shape[1], tuple(map(int, widths if np.iterable(widths) else [widths])),
+            int(self.n_levels), n_outputs, float(self.slope), self.activation,
+            bool(self.output_bias),
         )  # fmt: skip
-        settings.check_size(architecture, 1)
+
+    def _problem(
+        self, shape: Architecture, front_end: Any, samples: Samples, init: Any, continuing: bool,
+        dtype: np.dtype,
+    ) -> Problem:  # fmt: skip
+        kind, outputs = self._losses[self.loss], Scaling.identity(shape.n_outputs)
+        loss = kind(outputs if self._has_classes else kind.measure(*samples[1:]))
         if isinstance(init, Network):
             source = "The network that warm_start continues" if continuing else "The init network"
-            settings.check_same_shape(architecture, init, source)
+            settings.check_same_shape(shape, init, source)
             inputs = Scaling.given(init.input_offset, init.input_scale)
             outputs = Scaling.given(init.output_offset, init.output_scale)
-            jumps = (
-                self._start_jumps if continuing else middle_last(init.jumps.T.astype(np.float64))
-            )
+            jumps = self._start_jumps if continuing else middle_last(shape.jumps(init.parameters))
         else:
-            inputs, outputs = self._scalings(samples, n_outputs)
-            levels = (2 * np.arange(self.n_levels) - (self.n_levels - 1)) / max(
-                1, self.n_levels - 1
+            inputs = self._input_scaling(front_end, samples)
+            outputs = outputs if self.scaling is None else loss.natural
+            levels = (2 * np.arange(shape.n_levels) - (shape.n_levels - 1)) / max(
+                1, shape.n_levels - 1
             )
-            jumps = middle_last(np.repeat(self.jump_span * levels[:, None], n_hidden, axis=1))
-        goal = Goal(
-            self._loss(), self._has_classes, 0.0, np.ascontiguousarray(jumps), outputs.scale,
-            self.error_measure,
-        )  # fmt: skip
-        return Problem(architecture, goal, inputs, outputs, dtype)
+            jumps = middle_last(np.repeat(self.jump_span * levels[:, None], shape.n_hidden, axis=1))
+        units = loss.units(outputs, self.error_measure)
+        goal = Goal(loss.trained(outputs), 0.0, jumps, units, self.error_measure)
+        return Problem(shape, loss, goal, inputs, outputs, dtype)
 
-    def _scalings(self, samples: Samples, n_outputs: int) -> tuple[Scaling, Scaling]:
-        inputs = self._input_scaling(samples)
-        if self._has_classes or self.scaling is None:
-            return inputs, Scaling.identity(n_outputs)
-        return inputs, Scaling.measure(samples.targets, samples.weights, "standard")
-
-    def _input_scaling(self, samples: Samples) -> Scaling:
+    def _input_scaling(self, front_end: Any, samples: Samples) -> Scaling:
         return Scaling.measure(samples.X, samples.weights, self.scaling)
 
-    def _training_arrays(self, X: Any, y: Any, reset: bool) -> tuple[NDArray, NDArray]:
-        return checks.check_table(self, X, y, reset, numeric=not self._has_classes)
+    def _read(self, X: Any, y: Any, front_end: Any) -> tuple[Any, NDArray, NDArray]:
+        X, y = checks.check_table(self, X, y, front_end is None, numeric=not self._has_classes)
+        return front_end or Numbers(**checks.column_names(self)), X, y
 
-    def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
+    def _samples(
+        self, X: NDArray, y: NDArray, sample_weight: Any, link: Any, trains: bool
+    ) -> tuple[Link, Samples]:
+        """`link` is None, or the one that these targets must fit."""
         raise NotImplementedError
 
-    def _loss(self) -> str:
-        return "squared"
-
-    def _network_inputs(self, X: Any) -> NDArray:
+    def _inputs(self, X: Any) -> NDArray:
+        """The network's inputs, at prediction."""
         names = vars(self).get("feature_names_in_")
         if names is None:
             rows = X
@@ -235,8 +255,17 @@ class NetworkEstimator(FittedNetwork, Saveable, BaseEstimator):
             self, X, reset=False, dtype=list(checks.FLOATS), ensure_all_finite=False
         )
 
-    def _require_fit(self) -> None:
-        check_is_fitted(self)
+    @property
+    def network_(self) -> Network:
+        return self._model.network
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "network_" in vars(self)
+    def _restore(self, model: Model) -> None:
+        network = model.network
+        n_units = sum(map(sum, network.widths))
+        check_parts(
+            front_end=isinstance(model.front_end, self._front_end),
+            link=self._has_classes == (model.link.classes is not None),
+            jumps=self._start_jumps.shape == (network.n_levels, n_units / self.n_members_),
+        )
+        self._model = model
+        self._restore_columns(model.front_end)

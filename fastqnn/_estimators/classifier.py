@@ -5,22 +5,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
-from fastqnn_kernels.settings import Readout
+from fastqnn_kernels.data.losses import CLASS_LOSSES
+from fastqnn_kernels.data.samples import Samples
 
-from .. import _checks as checks
-from .._problem.samples import Samples
-from .._rejection import check_threshold, margins, pool
-from .._solvers.base import Solver
+from .._fit.solvers.base import Solver
+from .._model.model import Link
+from .._support.rules import NONE, instance_of, one_of
+from . import checks
 from .base import NetworkEstimator
-from .fitted import FittedClassifier
 
 
-class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
+class QNNClassifier(ClassifierMixin, NetworkEstimator):
     """A quantum neural network for classification, with one output for each class.
 
     It takes the settings of `QNNRegressor`, has its attributes and `classes_`, and adds:
@@ -33,13 +31,13 @@ class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
         Multiplies the sample weights. "balanced" gives every class the same total.
     """
 
-    _has_classes = True
-    _parameter_constraints: ClassVar[dict] = {
-        **NetworkEstimator._parameter_constraints,
-        "loss": [StrOptions({"log", "squared"})],
-        "class_weight": [dict, StrOptions({"balanced"}), None],
+    _has_classes, _losses = True, CLASS_LOSSES
+    _rules: ClassVar[dict] = {
+        **NetworkEstimator._rules,
+        "loss": [one_of(*CLASS_LOSSES)],
+        "class_weight": [NONE, one_of("balanced"), instance_of(dict)],
     }
-    loss: str
+    classes_ = property(lambda self: self._model.link.classes)
     class_weight: dict | str | None
 
     def __init__(
@@ -72,36 +70,23 @@ class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
     ) -> None:
         self._store(locals())
 
-    def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
-        checks.refuse_missing_labels(y)
-        X, y = self._training_arrays(X, y, reset)
+    def _samples(
+        self, X: NDArray, y: NDArray, sample_weight: Any, link: Any, trains: bool
+    ) -> tuple[Link, Samples]:
         if y.dtype.kind not in "iubU":
             check_classification_targets(y)
-        labels, targets = np.unique(y, return_inverse=True)
-        if reset:
-            if len(labels) < 2:
-                raise ValueError(
-                    f"A classifier needs at least 2 classes; got 1 class, {labels[0]}."
-                )
-            self.classes_ = labels
-        else:
-            targets = self._class_numbers(labels)[targets]
-        self._fitted_loss = self.loss
+        classes, targets = np.unique(y, return_inverse=True)
+        if link is not None:
+            classes, targets = link.classes, _places(classes, link.classes, trains)[targets]
+        if len(classes) < 2:
+            raise ValueError(f"A classifier needs at least 2 classes; got 1 class, {classes[0]}.")
         weights = checks.check_weights(sample_weight, X)
         if self.class_weight is not None:
-            weights = checks.check_weights(
-                weights * self._class_weights(targets, weights)[targets], X
-            )
-        return Samples(X, targets, weights)
+            factors = self._class_weights(classes.tolist(), targets, weights)
+            weights = checks.check_weights(weights * factors[targets], X)
+        return Link(self._losses[self.loss].link, classes), Samples(X, targets, weights)
 
-    def _class_numbers(self, labels: NDArray) -> NDArray[np.intp]:
-        numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
-        if unknown := [label for label in labels.tolist() if label not in numbers]:
-            raise ValueError(f"The classes {unknown} are not among the model's {list(numbers)}.")
-        return np.array([numbers[label] for label in labels.tolist()])
-
-    def _class_weights(self, targets: NDArray, weights: NDArray) -> NDArray:
-        labels = self.classes_.tolist()
+    def _class_weights(self, labels: list, targets: NDArray, weights: NDArray) -> NDArray:
         if not isinstance(self.class_weight, dict):
             totals = np.bincount(targets, weights, len(labels))
             return totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
@@ -114,43 +99,28 @@ class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
             raise ValueError("class_weight must be finite and not negative.")
         return factors
 
-    def _fit_samples(
-        self, samples: Samples, groups: Any, validation: Samples | None, continuing: bool
-    ) -> None:
-        counts = np.bincount(samples.targets, minlength=len(self.classes_))
-        if continuing and not counts.all():
-            missing = self.classes_[counts == 0].tolist()
-            raise ValueError(f"warm_start needs the same classes, but y has none of {missing}.")
-        super()._fit_samples(samples, groups, validation, continuing)
+    def predict(self, X: Any) -> NDArray:
+        """The class with the largest output, for each row."""
+        return self._model.predict(self._inputs(X), self.n_jobs)
 
-    def _loss(self) -> str:
-        return self.loss
-
-    def _assess(self, X: Any) -> tuple[NDArray, NDArray, NDArray]:
-        """The outputs, the probabilities and the margins, from one pass."""
-        outputs = self._run(X, Readout.OUTPUTS)
-        if self._fitted_loss == "log":
-            chances = softmax(outputs, axis=1)
-            return outputs, chances, margins(chances)
-        return outputs, QNNClassifier.predict_proba(self, X), margins(outputs)
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Class probabilities (K, M). Under squared error, the positive outputs' shares."""
+        return self._model.probabilities(self._inputs(X), self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
-        return np.log(QNNClassifier.predict_proba(self, X))
+        return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The linear outputs (K, M); for two classes, the second less the first (K,)."""
-        outputs = self._run(X, Readout.OUTPUTS)
-        return outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else outputs
+        return self._model.decisions(self._inputs(X), self.n_jobs)
 
     def margin(self, X: Any) -> NDArray[np.float64]:
         """The largest output less the second largest; of the probabilities, under log loss."""
-        is_log = vars(self).get("_fitted_loss") == "log"
-        return margins(self._run(X, Readout.SOFTMAX if is_log else Readout.OUTPUTS))
+        return self._model.margins(self._inputs(X), self.n_jobs)
 
     def predict_or_reject(self, X: Any, threshold: float) -> tuple[NDArray, NDArray[np.bool_]]:
         """Every row's class, and whether its margin reaches `threshold`."""
-        threshold = check_threshold(threshold)
-        return QNNClassifier.predict(self, X), QNNClassifier.margin(self, X) >= threshold
+        return self._model.predict_or_reject(self._inputs(X), threshold, self.n_jobs)
 
     def predict_groups(
         self, X: Any, groups: ArrayLike, threshold: float = 0.0
@@ -160,10 +130,16 @@ class QNNClassifier(ClassifierMixin, FittedClassifier, NetworkEstimator):
         A group's class has the largest sum of outputs (log-probabilities, under log loss) over the
         rows whose margin reaches `threshold`, or over all its rows if none does.
         """
-        outputs = self._run(X, Readout.OUTPUTS)
-        names, group_of = np.unique(checks.check_groups(groups, len(outputs)), return_inverse=True)
-        kept = np.ones(len(outputs), bool)
-        if check_threshold(threshold) > 0:
-            kept = QNNClassifier.margin(self, X) >= threshold
-        # Log-probabilities differ from the outputs by one number a row, which changes no winner.
-        return names, self.classes_[pool(outputs, group_of, kept).argmax(axis=1)]
+        model, inputs = self._model, self._inputs(X)
+        groups = checks.check_groups(groups, len(inputs))
+        return model.predict_groups(inputs, groups, threshold, self.n_jobs)
+
+
+def _places(labels: NDArray, classes: NDArray, needs_all: bool) -> NDArray[np.intp]:
+    numbers = {label: number for number, label in enumerate(classes.tolist())}
+    if unknown := [label for label in labels.tolist() if label not in numbers]:
+        raise ValueError(f"The classes {unknown} are not among the model's {list(numbers)}.")
+    places = np.array([numbers[label] for label in labels.tolist()])
+    if needs_all and (missing := np.delete(classes, places).tolist()):
+        raise ValueError(f"warm_start needs the same classes, but y has none of {missing}.")
+    return places

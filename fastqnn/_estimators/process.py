@@ -1,32 +1,30 @@
 """Process neural networks: the same network, on the basis coefficients of curves."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils.validation import check_is_fitted, check_X_y
+from sklearn.utils.validation import check_X_y
 
-from .. import _checks as checks
-from .._curves.expansion import CURVE_CONSTRAINTS, BasisExpansion
-from .._problem.samples import Samples, Scaling
-from .._solvers.base import Solver
+from fastqnn_kernels.data.samples import Samples, Scaling
+
+from .._fit.solvers.base import Solver
+from .._model.curves import Basis
+from .._support.threads import count_threads
+from . import checks
 from .base import NetworkEstimator
 from .classifier import QNNClassifier
+from .expansion import CURVE_RULES, BasisExpansion, check_curves, fit_basis
 from .regressor import QNNRegressor
 
 _FAINTEST_COEFFICIENT = 1e-3
 
 
-class _Sampled(NamedTuple):
-    """Carries `times` through the methods that know only `X`."""
-
-    curves: Any
-    times: Any
-
-
 class _ProcessNetwork(NetworkEstimator):
+    _front_end = Basis
     basis: str
     n_basis: int | str
     domain: Any
@@ -46,52 +44,56 @@ class _ProcessNetwork(NetworkEstimator):
         """Train on curves, in any form that `BasisExpansion` takes. See also `QNNRegressor.fit`."""
         if X_val is None and times_val is not None:
             raise ValueError("times_val was given without X_val.")
-        held_out: Any = None if X_val is None else _Sampled(X_val, times_val)
-        sampled: Any = _Sampled(X, times)
-        return super().fit(sampled, y, sample_weight, groups=groups, X_val=held_out, y_val=y_val)
+        held_out = None
+        if checks.has_validation(X_val, y_val):
+            held_out = partial(self._read_curves, X_val, y_val, times_val)
+        return self._fit(partial(self._read_curves, X, y, times), sample_weight, groups, held_out)
 
-    def _training_arrays(self, X: Any, y: Any, reset: bool) -> tuple[NDArray, NDArray]:
+    def _read_curves(self, X: Any, y: Any, times: Any, basis: Any) -> tuple[Any, NDArray, NDArray]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        settings = (self.basis, self.n_basis)
-        if reset:
-            self.expansion_ = BasisExpansion(*settings, domain=self.domain)
-            coefficients = self.expansion_._fit_transform(X.curves, X.times, owner=self)
-        elif settings != (fitted := (self.expansion_.basis, self.expansion_.n_basis)):
-            raise ValueError(
-                f"warm_start needs the same basis and n_basis, {fitted}; got {settings}."
-            )
+        threads = partial(count_threads, self.n_jobs)
+        if basis is None:
+            basis, inputs = fit_basis(self, X, times, threads)
+        elif self.basis == basis.basis and self.n_basis in ("auto", basis.n_terms):
+            inputs = basis.encode(check_curves(self, X), times, threads)
         else:
-            coefficients = self._network_inputs(X)
+            raise ValueError(
+                f"warm_start needs the same basis and n_basis, {basis.basis, basis.n_terms}; got "
+                f"{self.basis, self.n_basis}."
+            )
         checks.refuse_masked(y)
-        numeric = not self._has_classes
-        return check_X_y(coefficients, y, multi_output=numeric, y_numeric=numeric, estimator=self)
+        if not (numeric := not self._has_classes):
+            checks.refuse_missing_labels(y)
+        return basis, *check_X_y(inputs, y, multi_output=numeric, y_numeric=numeric, estimator=self)
 
-    def _network_inputs(self, X: Any) -> NDArray:
-        curves, times = X if isinstance(X, _Sampled) else (X, None)
-        return self.expansion_._transform(curves, times, owner=self)
+    def _inputs(self, X: Any, times: Any = None) -> NDArray:
+        threads = partial(count_threads, self.n_jobs)
+        return self._model.front_end.encode(check_curves(self, X), times, threads)
 
-    def _count_inputs(self) -> int:
-        return self.expansion_.n_channels_ * self.expansion_.n_basis_
-
-    def _input_scaling(self, samples: Samples) -> Scaling:
-        n_channels = self.expansion_.n_channels_
-        scaling = Scaling.measure(samples.X, samples.weights, self.scaling, n_channels)
+    def _input_scaling(self, front_end: Basis, samples: Samples) -> Scaling:
+        scaling = Scaling.measure(samples.X, samples.weights, self.scaling, front_end.n_channels)
         # A coefficient that barely varies holds only rounding and the grid's error of integration.
-        largest = (scaling.scale * scaling.varies).reshape(n_channels, -1).max(axis=1)
-        floor = _FAINTEST_COEFFICIENT * largest.repeat(self.expansion_.n_basis_)
+        largest = (scaling.scale * scaling.varies).reshape(front_end.n_channels, -1).max(axis=1)
+        floor = _FAINTEST_COEFFICIENT * largest.repeat(front_end.n_terms)
         return scaling._replace(scale=np.maximum(scaling.scale, floor))
 
+    @property
+    def expansion_(self) -> BasisExpansion:
+        basis = self._model.front_end
+        expansion = BasisExpansion(basis.basis, basis.n_terms, domain=self.domain)
+        expansion._model = basis
+        return expansion
+
     def weight_functions(self, times: ArrayLike | None = None) -> NDArray[np.float64]:
-        """The learned w_ij(t), (hidden units, channels, time), on the training grid or at `times`.
+        """The learned w_ij(t), (first units, channels, time), on the training grid or at `times`.
 
         A unit's sum is a constant plus the integrals over [0, 1] of these times the raw curves.
         """
-        check_is_fitted(self)
-        network = self.network_
-        return self.expansion_._synthesise(network.hidden_weights / network.input_scale, times)
+        weights = self.network_.layers[0].weights / self.network_.input_scale
+        return self._model.front_end.synthesise(weights, times)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -107,10 +109,7 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
     `fit`, `expansion_` turns curves into the inputs of `network_`.
     """
 
-    _parameter_constraints: ClassVar[dict] = {
-        **QNNRegressor._parameter_constraints,
-        **CURVE_CONSTRAINTS,
-    }
+    _rules: ClassVar[dict] = QNNRegressor._rules | CURVE_RULES
 
     def __init__(
         self,
@@ -144,7 +143,7 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
         self._store(locals())
 
     def predict(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return super().predict(_Sampled(X, times))
+        return self._model.predict(self._inputs(X, times), self.n_jobs)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: Any = None, times: Any = None) -> float:
         return r2_score(y, self.predict(X, times), sample_weight=sample_weight)
@@ -153,10 +152,7 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
 class ProcessClassifier(_ProcessNetwork, QNNClassifier):
     """A process neural network for classes of curves: `ProcessRegressor` meets `QNNClassifier`."""
 
-    _parameter_constraints: ClassVar[dict] = {
-        **QNNClassifier._parameter_constraints,
-        **CURVE_CONSTRAINTS,
-    }
+    _rules: ClassVar[dict] = QNNClassifier._rules | CURVE_RULES
 
     def __init__(
         self,
@@ -192,29 +188,31 @@ class ProcessClassifier(_ProcessNetwork, QNNClassifier):
         self._store(locals())
 
     def predict(self, X: Any, times: Any = None) -> NDArray:
-        return super().predict(_Sampled(X, times))
+        return self._model.predict(self._inputs(X, times), self.n_jobs)
 
     def predict_proba(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return super().predict_proba(_Sampled(X, times))
+        return self._model.probabilities(self._inputs(X, times), self.n_jobs)
 
     def predict_log_proba(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return super().predict_log_proba(_Sampled(X, times))
+        return np.log(self.predict_proba(X, times))
 
     def decision_function(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return super().decision_function(_Sampled(X, times))
+        return self._model.decisions(self._inputs(X, times), self.n_jobs)
 
     def margin(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return super().margin(_Sampled(X, times))
+        return self._model.margins(self._inputs(X, times), self.n_jobs)
 
     def predict_or_reject(
         self, X: Any, threshold: float, times: Any = None
     ) -> tuple[NDArray, NDArray[np.bool_]]:
-        return super().predict_or_reject(_Sampled(X, times), threshold)
+        return self._model.predict_or_reject(self._inputs(X, times), threshold, self.n_jobs)
 
     def predict_groups(
         self, X: Any, groups: ArrayLike, threshold: float = 0.0, times: Any = None
     ) -> tuple[NDArray, NDArray]:
-        return super().predict_groups(_Sampled(X, times), groups, threshold)
+        model, inputs = self._model, self._inputs(X, times)
+        groups = checks.check_groups(groups, len(inputs))
+        return model.predict_groups(inputs, groups, threshold, self.n_jobs)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: Any = None, times: Any = None) -> float:
         return accuracy_score(y, self.predict(X, times), sample_weight=sample_weight)

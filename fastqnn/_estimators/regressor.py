@@ -4,17 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.base import RegressorMixin
 
-from .. import _checks as checks
-from .._problem.samples import Samples
-from .._solvers.base import Solver
+from fastqnn_kernels.data.losses import VALUE_LOSSES
+from fastqnn_kernels.data.samples import Samples
+
+from .._fit.solvers.base import Solver
+from .._model.model import Link
+from . import checks
 from .base import NetworkEstimator
-from .fitted import FittedRegressor
 
 
-class QNNRegressor(RegressorMixin, FittedRegressor, NetworkEstimator):
+class QNNRegressor(RegressorMixin, NetworkEstimator):
     """A quantum neural network for regression: one hidden layer of staircase units.
 
     Parameters
@@ -69,7 +72,6 @@ class QNNRegressor(RegressorMixin, FittedRegressor, NetworkEstimator):
     Attributes
     ----------
     network_ : Network
-        The members side by side.
     history_ : dict of arrays (n_iter_,)
         "error" is the objective E in scaled units, averaged over the members.
     n_iter_ : int
@@ -78,7 +80,8 @@ class QNNRegressor(RegressorMixin, FittedRegressor, NetworkEstimator):
     n_members_ : int
     """
 
-    _has_classes = False
+    _has_classes, _losses = False, VALUE_LOSSES
+    n_outputs_ = property(lambda self: self.network_.n_outputs)
 
     def __init__(
         self,
@@ -108,21 +111,20 @@ class QNNRegressor(RegressorMixin, FittedRegressor, NetworkEstimator):
     ) -> None:
         self._store(locals())
 
-    def _samples(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> Samples:
-        X, y = self._training_arrays(X, y, reset)
+    def _samples(
+        self, X: NDArray, y: NDArray, sample_weight: Any, link: Any, trains: bool
+    ) -> tuple[Link, Samples]:
         if issparse(y):
             raise ValueError("Sparse targets are not supported. Use y.toarray().")
         targets = checks.readable(y).reshape(len(y), -1)
         if not checks.is_finite(targets):
             raise ValueError("Input y contains NaN or infinity.")
-        if reset:
-            self.n_outputs_, self._flat_output = targets.shape[1], np.ndim(y) == 1
-        elif targets.shape[1] != self.n_outputs_:
-            raise ValueError(
-                f"These targets have {targets.shape[1]} outputs, but the model has "
-                f"{self.n_outputs_}."
-            )
-        return Samples(X, targets, checks.check_weights(sample_weight, X))
+        samples = Samples(X, targets, checks.check_weights(sample_weight, X))
+        return link or Link(is_flat=np.ndim(y) == 1), samples
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M)."""
+        return self._model.predict(self._inputs(X), self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

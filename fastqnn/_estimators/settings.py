@@ -4,21 +4,17 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import (
-    Interval,
-    Options,
-    StrOptions,
-)
 
-from fastqnn_kernels.settings import Architecture
+from fastqnn_kernels.data.samples import Samples
+from fastqnn_kernels.model.architecture import Architecture
 
-from .._checks import check_settings
-from .._network import ACTIVATIONS, Network
-from .._problem.samples import Samples
-from .._solvers.base import NOT_NEGATIVE, POSITIVE, Solver
-from .._solvers.descent import GradientDescent, PenaltyDescent
-from .._solvers.genetic import BinaryQGA, BlochGA
-from .._solvers.levenberg_marquardt import LevenbergMarquardt
+from .._fit.solvers.base import Solver
+from .._fit.solvers.descent import GradientDescent, PenaltyDescent
+from .._fit.solvers.genetic import BinaryQGA, BlochGA
+from .._fit.solvers.levenberg_marquardt import LevenbergMarquardt
+from .._model.network import ACTIVATIONS, Network
+from .._support import rules
+from .._support.rules import AUTO, COUNT, FLAG, NONE, NOT_NEGATIVE, Rule, number, one_of
 
 SOLVERS: dict[str, type[Solver]] = {
     "lm": LevenbergMarquardt,
@@ -30,42 +26,38 @@ SOLVERS: dict[str, type[Solver]] = {
 MAX_PARAMETERS = 20_000_000
 MAX_UNIT_LEVELS = 100_000
 
-_AUTO = StrOptions({"auto"})
-_COUNT = Interval(Integral, 1, None, closed="left")
-CONSTRAINTS: dict[str, list] = {
-    "n_hidden": [_COUNT, _AUTO],
-    "n_levels": [_COUNT],
-    "slope": [Interval(Real, 1e-6, 1e6, closed="both")],
-    "jump_span": [Interval(Real, 0, 1e6, closed="both")],
-    "activation": [StrOptions(set(ACTIVATIONS))],
-    "output_bias": ["boolean"],
-    "scaling": [StrOptions({"standard", "common"}), None],
-    "init": [POSITIVE, tuple, list, Network, None],
-    "solver": [StrOptions(set(SOLVERS)), Solver],
-    "alpha": [NOT_NEGATIVE, _AUTO],
-    "n_members": [Interval(Integral, 1, 1000, closed="both"), _AUTO],
-    "max_iter": [_COUNT, None],
+_FLOATS = (np.float32, np.float64)
+_PRECISION = Rule(
+    "one of those types", lambda value: isinstance(value, type | np.dtype) and value in _FLOATS
+)
+RULES: dict[str, list[Rule]] = {
+    "n_hidden": [COUNT, AUTO],
+    "n_levels": [COUNT],
+    "slope": [number(1e-6, 1e6, "[]")],
+    "jump_span": [number(0, 1e6, "[]")],
+    "activation": [one_of(*ACTIVATIONS)],
+    "output_bias": [FLAG],
+    "scaling": [one_of("standard", "common"), NONE],
+    "init": [NONE, rules.POSITIVE, rules.instance_of(tuple, list, Network)],
+    "solver": [one_of(*SOLVERS), rules.instance_of(Solver)],
+    "alpha": [AUTO, NOT_NEGATIVE],
+    "n_members": [AUTO, number(1, 1000, "[]", Integral)],
+    "max_iter": [NONE, COUNT],
     "tol": [NOT_NEGATIVE],
-    "target_error": [NOT_NEGATIVE, None],
-    "error_measure": [StrOptions({"sum", "mean", "max"})],
-    "n_iter_no_change": [_COUNT],
-    "dtype": [
-        StrOptions({"auto", "float32", "float64"}),
-        Options(type, {np.float32, np.float64}),
-        Options(np.dtype, {np.dtype(np.float32), np.dtype(np.float64)}),
-    ],
-    "warm_start": ["boolean"],
-    "n_jobs": [Integral, None],
-    "random_state": ["random_state", np.random.Generator],
-    "callback": [callable, None],
-    "verbose": ["verbose"],
+    "target_error": [NONE, NOT_NEGATIVE],
+    "error_measure": [one_of("sum", "mean", "max")],
+    "n_iter_no_change": [COUNT],
+    "dtype": [one_of("auto", "float32", "float64"), _PRECISION],
+    "warm_start": [FLAG],
+    "callback": [NONE, Rule("a callable", callable)],
+    **rules.RUNNING,
 }
 
 
 def resolve_solver(solver: str | Solver) -> Solver:
     if isinstance(solver, str):
         return SOLVERS[solver]()
-    check_settings(solver)
+    rules.check_settings(solver)
     return solver
 
 
@@ -104,7 +96,14 @@ def check_size(architecture: Architecture, n_members: int) -> None:
         )
 
 
+def _as_settings(shape: Architecture) -> tuple:
+    return shape.n_inputs, shape.widths if shape.widths[1:] else shape.widths[0], *shape[2:]
+
+
 def check_same_shape(wanted: Architecture, network: Network, source: str) -> None:
-    for name, asked, found in zip(wanted._fields[:6], wanted, network.architecture, strict=False):
+    names = ("n_inputs", "n_hidden", "n_levels", "n_outputs", "slope", "activation")
+    for name, asked, found in zip(
+        names, _as_settings(wanted), _as_settings(network.architecture), strict=False
+    ):
         if asked != found:
             raise ValueError(f"{source} has {name}={found}, but this fit needs {name}={asked}.")

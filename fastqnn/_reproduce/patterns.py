@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm.auto import tqdm
 
-from .._solvers.genetic import BlochGA
+from .._fit.solvers.genetic import BlochGA
 from ..datasets import make_trig_patterns
 from ..presets import walsh_pnn
 from .report import Report

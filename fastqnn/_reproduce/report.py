@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .._extras import require
-from .._files.atomic import replacing
-from .._files.csv_output import write_csv
+from .._io.atomic import replacing
+from .._io.csv_output import write_csv
+from .._support.extras import require
 
 
 def _shown(value: object) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from .. import audio
-from .._rejection import rejection_curve
+from .._estimators.rejection import rejection_curve
 from ..presets import speaker_qnn
 
 HIDDEN_SIZES = (10, 20, 30, 40)

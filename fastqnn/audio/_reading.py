@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._extras import require
+from .._support.extras import require
 
 RATE = 16_000
 MAX_SECONDS = 4 * 3600

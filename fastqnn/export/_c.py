@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._files.atomic import replacing
+from .._io.atomic import replacing
 from ._parts import Parts, parts_of
 
 # model.c.in takes hidden units this many at a time.
@@ -65,7 +65,7 @@ def _lines(lines: Iterable[str]) -> str:
 
 def _source_fields(parts: Parts) -> dict[str, str]:
     network, real = parts.network, parts.network.dtype
-    n_inputs, n_hidden, n_levels, n_outputs = network.architecture[:4]
+    n_inputs, (n_hidden,), n_levels, n_outputs = network.architecture[:4]
     single, padding = real == np.float32, (0, -n_hidden % _BLOCK)
     amplitude = 2 if network.activation == "tanh" else 1
     gain = amplitude * network.slope / math.log(2)
@@ -73,10 +73,11 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     middles = (jumps.min(axis=1, keepdims=True) / 2 + jumps.max(axis=1, keepdims=True) / 2).astype(
         real
     )
-    shared = np.abs(gain * (middles - jumps)).max() <= (45 if single else 400)
+    shared = np.abs(gain * (middles - jumps)).max() <= parts.limits.factor
     anchors = np.broadcast_to(middles, jumps.shape) if shared else jumps
     settings = {
         "SINGLE": single,
+        "EXPONENT_LIMIT": parts.limits.exponent,
         "N_FEATURES": n_inputs,
         "N_HIDDEN": len(jumps),
         "N_LEVELS": n_levels,
@@ -85,13 +86,13 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "N_TERMS": 0 if parts.basis is None else parts.basis.shape[1],
         "SHARED_EXPONENTIAL": shared,
         "HAS_FILLS": parts.fills is not None,
-        "HAS_CLASSES": parts.labels is not None,
-        "SOFTMAX": parts.softmax,
+        "HAS_CLASSES": parts.link.classes is not None,
+        "SOFTMAX": parts.link.name == "softmax",
     }
     in_own_precision = {
         "gain": gain,
         "level_height": amplitude / n_levels,
-        "input_limit": parts.input_limit,
+        "input_limit": parts.limits.input,
         "hidden_weights": np.pad(network.hidden_weights, (padding, (0, 0))),
         "hidden_bias": np.pad(network.hidden_bias, padding),
         "anchors": anchors,
@@ -132,13 +133,15 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
     if source.suffix != ".c" or re.search(r'["\\\n]|\?\?', source.name):
         raise ValueError(f"The C file needs a plain name that ends in .c, got {source.name!r}.")
     prefix, header = _check_prefix(prefix, source), source.with_suffix(".h")
-    texts = {"labels": parts.labels, "input_names": parts.input_names}
+    texts = {"labels": parts.link.classes, "input_names": parts.input_names}
     lists = {
         f"const char *const {prefix}_{name}[{len(v)}]": v
         for name, v in texts.items()
         if v is not None
     }
-    declarations = _CLASS_DECLARATIONS.format(prefix=prefix) if parts.labels is not None else ""
+    declarations = (
+        _CLASS_DECLARATIONS.format(prefix=prefix) if parts.link.classes is not None else ""
+    )
     if parts.fills is not None:
         declarations += (
             "\n/* A NaN input counts as missing, and takes its column's training median. */\n"
@@ -148,7 +151,7 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
         "PREFIX": prefix.upper(),
         "header": header.name,
         "n_values": math.prod(parts.input_shape),
-        "n_outputs": parts.network.architecture.n_outputs,
+        "n_outputs": parts.network.n_outputs,
         "declarations": declarations + "".join(f"\nextern {name}; /* UTF-8 */\n" for name in lists),
         "texts": _lines(
             f"\n{name} = {{{', '.join(map(_string, v))}}};" for name, v in lists.items()

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import __version__
-from .._extras import require
-from .._files.atomic import replacing
+from .._io.atomic import replacing
+from .._support.extras import require
 from ._parts import Parts, parts_of
 
 _OPSET, _IR_VERSION = 17, 8
@@ -65,7 +65,7 @@ def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> str:
     if (scale != 1).any():
         x = graph.add("Mul", x, (1 / scale).astype(dtype))
     if not narrow:
-        x = graph.add("Clip", x, np.float64(-parts.input_limit), np.float64(parts.input_limit))
+        x = graph.add("Clip", x, np.float64(-parts.limits.input), np.float64(parts.limits.input))
     return graph.cast(x, dtype, network.dtype)
 
 
@@ -87,10 +87,10 @@ def _layers(graph: _Graph, parts: Parts, x: str) -> str:
 
 
 def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) -> list[Any]:
-    if parts.softmax:
+    if parts.link.name == "softmax":
         graph.add("Softmax", "outputs", name="probabilities", axis=1)
     else:
-        positive = graph.add("Max", "outputs", dtype.type(1e-9))
+        positive = graph.add("Max", "outputs", dtype.type(parts.limits.share))
         total = graph.add("ReduceSum", positive, np.array([1], np.int64))
         graph.add("Div", positive, total, name="probabilities")
     values = np.array(labels.tolist()) if labels.dtype == object else labels
@@ -115,9 +115,9 @@ def to_onnx(model: Any, path: str | os.PathLike, input_dtype: DTypeLike = "float
         y = graph.add("Mul", graph.cast(y, dtype, np.float64), network.output_scale)
         y, dtype = graph.add("Add", y, network.output_offset), np.dtype(np.float64)
     graph.add("Identity", graph.cast(y, dtype, given), name="outputs")
-    outputs = [graph.port("outputs", given, network.architecture.n_outputs)]
-    if parts.labels is not None:
-        outputs += _class_outputs(graph, parts, parts.labels, given)
+    outputs = [graph.port("outputs", given, network.n_outputs)]
+    if parts.link.classes is not None:
+        outputs += _class_outputs(graph, parts, parts.link.classes, given)
     inputs = [graph.port("X", given, *parts.input_shape)]
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "fastqnn", inputs, outputs, graph.constants),

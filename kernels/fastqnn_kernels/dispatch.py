@@ -7,18 +7,17 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy._core._multiarray_umath import __cpu_features__
 from numpy.typing import DTypeLike
 
 if TYPE_CHECKING:
     from .network_api import Kernels
 
-# Best first, each with what setup.py lets the compiler use. NumPy's flags also say whether the
-# operating system saves the registers.
-_NEEDS = {
-    "avx512": ("AVX2", "FMA3", "AVX512F", "AVX512CD", "AVX512VL", "AVX512DQ", "AVX512BW"),
-    "avx2": ("AVX2", "FMA3"),
-    "portable": (),
+# Best first, each with the sets of NumPy's names, new and old, that cover what setup.py lets the
+# compiler use. NumPy also checks that the operating system saves the registers.
+_NEEDS: dict[str, list[set[str]]] = {
+    "avx512": [{"X86_V4"}, {"AVX512_SKX"}],
+    "avx2": [{"X86_V3"}, {"AVX2", "FMA3"}],
+    "portable": [set()],
 }
 
 
@@ -28,10 +27,12 @@ def _module_name(precision: str, level: str) -> str:
 
 def usable_levels() -> list[str]:
     """The instruction sets that were built and that this machine can run, best first."""
+    report = np.show_config(mode="dicts")["SIMD Extensions"]
+    features = {*report.get("baseline", ()), *report.get("found", ())}
     return [
         level
-        for level, features in _NEEDS.items()
-        if all(map(__cpu_features__.get, features)) and find_spec(_module_name("float64", level))
+        for level, choices in _NEEDS.items()
+        if any(map(features.issuperset, choices)) and find_spec(_module_name("float64", level))
     ]
 
 

@@ -5,15 +5,16 @@ from typing import Any, Protocol
 
 from numpy.typing import ArrayLike, NDArray
 
-from .settings import Architecture, Goal, Stopping
+from .model.architecture import Architecture, Member
+from .settings import Goal, Stopping
 
 class Predictor:
     def __init__(
         self,
-        architecture: Architecture,
-        parameters: NDArray,
+        members: list[Member],
         inputs: NDArray,
         outputs: NDArray,
+        readout: int,
         count_threads: Callable[[int | None], int],
     ) -> None: ...
     def handle(self) -> NDArray: ...
@@ -21,11 +22,16 @@ class Predictor:
         self, x: ArrayLike, out: NDArray | None, readout: int, n_jobs: int | None, wide: bool
     ) -> NDArray: ...
 
-class Objective:
+class Evaluator:
     n_rows: int
     n_free: int
     n_parameters: int
     total_weight: float
+    def score(self, parameters: NDArray) -> tuple[float, float]: ...
+    def gradient(self, parameters: NDArray) -> NDArray: ...
+    def variance_and_gradient(self, parameters: NDArray) -> tuple[float, NDArray]: ...
+
+class TileEvaluator(Evaluator):
     def __init__(
         self,
         architecture: Architecture,
@@ -34,24 +40,28 @@ class Objective:
         spans: NDArray,
         n_threads: int,
         cache_bytes: int,
+        check: Callable[[], object] | None = None,
     ) -> None: ...
-    def score(self, parameters: NDArray) -> tuple[float, float]: ...
 
 class Gram:
-    def __init__(self, objective: Objective) -> None: ...
+    def __init__(self, evaluator: Evaluator) -> None: ...
     def update(self, parameters: NDArray) -> NDArray: ...
     def to_array(self) -> NDArray: ...
 
 class Step:
-    def __init__(self, objective: Objective) -> None: ...
+    def __init__(self, evaluator: Evaluator) -> None: ...
     def step_at(self, parameters: NDArray, damping: float) -> NDArray | None: ...
 
+class Preconditioner:
+    def __init__(self, evaluator: Evaluator) -> None: ...
+    def apply_at(self, parameters: NDArray, ridge: float, values: NDArray) -> NDArray | None: ...
+
 class ConjugateStep(Step):
-    def __init__(self, objective: Objective, tolerance: float, max_products: int) -> None: ...
+    def __init__(self, evaluator: Evaluator, tolerance: float, max_products: int) -> None: ...
 
 class JumpSearch:
     rate: float
-    def __init__(self, objective: Objective, rules: Any, rate: float, interval: int) -> None: ...
+    def __init__(self, evaluator: Evaluator, rules: Any, rate: float, interval: int) -> None: ...
 
 class Trainer:
     damping: float
@@ -74,7 +84,7 @@ class LevenbergMarquardt(Trainer):
 class Descent(Trainer):
     def __init__(
         self,
-        objective: Objective,
+        evaluator: Evaluator,
         parameters: NDArray,
         stopping: Stopping,
         rate: float,
@@ -85,19 +95,19 @@ class Descent(Trainer):
 
 class Population(Trainer):
     def __init__(
-        self, objectives: list[Objective], parameters: NDArray, stopping: Stopping, n_variables: int
+        self, evaluators: list[Evaluator], parameters: NDArray, stopping: Stopping, n_variables: int
     ) -> None: ...
     def begin(self, n_generations: int) -> tuple[NDArray, int, int]: ...
     def end(self) -> None: ...
-
-_Objective = Objective
 
 class Kernels(Protocol):
     MAX_ORDER: int
     RECORD_NAMES: tuple[str, ...]
     Predictor: type[Predictor]
-    Objective: type[Objective]
-    Gram: type[Gram]
+    TileEvaluator: type[TileEvaluator]
+    LayerGram: type[Gram]
+    FactoredGram: type[Gram]
+    Preconditioner: type[Preconditioner]
     WholeStep: type[Step]
     SchurStep: type[Step]
     DualStep: type[Step]
@@ -121,10 +131,7 @@ class Kernels(Protocol):
     def solve_damped(
         self, gram: NDArray, damping: float, vector: NDArray, n_threads: int
     ) -> bool: ...
-    def explicit_jacobian(self, objective: _Objective, parameters: NDArray) -> NDArray: ...
-    def variance_and_gradient(
-        self, objective: _Objective, parameters: NDArray
-    ) -> tuple[float, NDArray]: ...
+    def explicit_jacobian(self, evaluator: Evaluator, parameters: NDArray) -> NDArray: ...
     # Only in the float64 builds.
     def expand(
         self,

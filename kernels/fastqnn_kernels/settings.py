@@ -7,43 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-class Architecture(NamedTuple):
-    n_inputs: int
-    n_hidden: int
-    n_levels: int
-    n_outputs: int
-    slope: float
-    activation: str
-    output_bias: bool = True
+class Curvature(IntEnum):
+    """The form of a loss's second derivative over one sample's outputs. It decides the step."""
 
-    @property
-    def n_output_weights(self) -> int:
-        return self.n_outputs * (self.n_hidden + 1)
+    CONSTANT = 0
+    DIAGONAL = 1
+    SOFTMAX = 2
 
-    @property
-    def n_weights(self) -> int:
-        return self.n_output_weights + self.n_hidden * (self.n_inputs + 1)
 
-    @property
-    def n_parameters(self) -> int:
-        return self.n_weights + self.n_levels * self.n_hidden
-
-    def split(self, parameters: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """Views of the output weights (M, H + 1), hidden weights (H, d + 1) and jumps (R, H)."""
-        return (
-            parameters[: self.n_output_weights].reshape(self.n_outputs, -1),
-            parameters[self.n_output_weights : self.n_weights].reshape(self.n_hidden, -1),
-            parameters[self.n_weights :].reshape(self.n_levels, -1),
-        )
+class Loss(NamedTuple):
+    #: The compiled class.
+    kernel: str
+    curvature: Curvature
+    #: The targets are class numbers, so there is a G.
+    has_classes: bool = False
+    #: A number for each output, for the losses that need one.
+    scales: NDArray[np.float64] | None = None
 
 
 class Goal(NamedTuple):
-    """What an `Objective` measures."""
+    """What an evaluator measures."""
 
-    loss: str
-    has_classes: bool
+    loss: Loss
     alpha: float
-    #: (R, H). The parameter vector holds each jump's distance from these.
+    #: (R, hidden units). The parameter vector holds each jump's distance from these.
     start_jumps: NDArray[np.float64]
     #: The size of one scaled unit of each output, for `measure`.
     output_units: NDArray[np.float64]
@@ -67,3 +54,4 @@ class Readout(IntEnum):
     SOFTMAX = 1
     SHARES = 2
     BEST = 3
+    EXPONENTIAL = 4

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from ..memory import aligned_zeros
 from .compiler import kernel
 from .lanes import LANES, is_single, like, load, padded, store
-from .ledger import copy
 from .randomness import next_key, next_uniform, random_pair
+from .scoreboard import copy
 
 FIRST_STEP = 0.5
 _PATH_RATE = 0.25

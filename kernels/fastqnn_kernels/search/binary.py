@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .compiler import inlined, kernel
-from .ledger import Ledger, copy, enter, find_winner, offer_start, place
 from .randomness import next_key, random_bits
+from .scoreboard import Scoreboard, copy, enter, find_winner, offer_start, place
 from .trigonometry import sine_and_cosine
 
 BITS = 15
@@ -21,7 +21,7 @@ _FULL_SCALE = 10 * 2**10
 
 
 class BinarySearch(NamedTuple):
-    ledger: Ledger
+    scoreboard: Scoreboard
     #: (chromosomes, BITS * variables), bit by bit: all the signs come first.
     angles: NDArray[np.int16]
     observed: NDArray[np.int8]
@@ -29,17 +29,17 @@ class BinarySearch(NamedTuple):
     magnitudes: NDArray[np.int32]
 
     @classmethod
-    def create(cls, ledger: Ledger) -> "BinarySearch":
-        size, n_variables = len(ledger.candidates), ledger.n_variables
+    def create(cls, scoreboard: Scoreboard) -> "BinarySearch":
+        size, n_variables = len(scoreboard.candidates), scoreboard.n_variables
         best_bits = np.zeros((BITS, n_variables), np.int8)
-        if (start := ledger.start_coordinates()) is not None:
+        if (start := scoreboard.start_coordinates()) is not None:
             start = start[:n_variables]
             magnitudes = np.rint(np.abs(start) * _FULL_SCALE).astype(int)
             best_bits[0] = start < 0
             best_bits[1:] = magnitudes >> np.arange(BITS - 2, -1, -1)[:, None] & 1
         angles = np.full((size, best_bits.size), HALF_TURN // 4, np.int16)
         observed = np.zeros(angles.shape, np.int8)
-        return cls(ledger, angles, observed, best_bits.ravel(), np.zeros(n_variables, np.int32))
+        return cls(scoreboard, angles, observed, best_bits.ravel(), np.zeros(n_variables, np.int32))
 
 
 @inlined
@@ -70,8 +70,8 @@ def observe(angles: NDArray, stream: NDArray, bits_out: NDArray) -> None:
 
 
 @kernel
-def decode(bits: NDArray, ledger: Ledger, magnitudes: NDArray, out: NDArray) -> None:
-    real, count, low, high = out.dtype.type, len(magnitudes), ledger.low, ledger.high
+def decode(bits: NDArray, scoreboard: Scoreboard, magnitudes: NDArray, out: NDArray) -> None:
+    real, count, low, high = out.dtype.type, len(magnitudes), scoreboard.low, scoreboard.high
     magnitudes.fill(0)
     for bit in range(1, BITS):
         plane = bits[bit * count : (bit + 1) * count]
@@ -84,24 +84,31 @@ def decode(bits: NDArray, ledger: Ledger, magnitudes: NDArray, out: NDArray) -> 
 
 @kernel
 def ask(search: BinarySearch) -> None:
-    ledger = search.ledger
+    scoreboard = search.scoreboard
     for n in range(len(search.angles)):
-        observe(search.angles[n], ledger.stream, search.observed[n])
-        decode(search.observed[n], ledger, search.magnitudes, ledger.candidates[n])
-    if ledger.generations[0] == 0 and not np.isnan(ledger.best_point[0]):
+        observe(search.angles[n], scoreboard.stream, search.observed[n])
+        decode(search.observed[n], scoreboard, search.magnitudes, scoreboard.candidates[n])
+    if scoreboard.generations[0] == 0 and not np.isnan(scoreboard.best_point[0]):
         copy(search.observed[0], search.best_bits)
-    offer_start(ledger)
+    offer_start(scoreboard)
 
 
 @kernel
 def tell(search: BinarySearch, n_scored: int) -> None:
-    ledger = search.ledger
-    best_before = ledger.best_value[0]
-    winner = find_winner(ledger, n_scored)
+    scoreboard = search.scoreboard
+    best_before = scoreboard.best_value[0]
+    winner = find_winner(scoreboard, n_scored)
     if winner >= 0:
-        decode(search.observed[winner], ledger, search.magnitudes, ledger.candidates[winner])
-    enter(ledger, n_scored, winner)
-    for n in range(n_scored if ledger.generations[0] > 1 else 0):
-        turn(search.angles[n], search.observed[n], search.best_bits, ledger.values[n] > best_before)
+        decode(
+            search.observed[winner], scoreboard, search.magnitudes, scoreboard.candidates[winner]
+        )
+    enter(scoreboard, n_scored, winner)
+    for n in range(n_scored if scoreboard.generations[0] > 1 else 0):
+        turn(
+            search.angles[n],
+            search.observed[n],
+            search.best_bits,
+            scoreboard.values[n] > best_before,
+        )
     if winner >= 0:
         copy(search.best_bits, search.observed[winner])

@@ -10,12 +10,12 @@ from . import adaptive
 from .chains import Centre, locate, read_chains
 from .compiler import inlined, kernel
 from .gate import mutate, rotate
-from .ledger import Ledger, copy, enter, find_winner, offer_start
 from .randomness import next_key, random_bits
+from .scoreboard import Scoreboard, copy, enter, find_winner, offer_start
 
 
 class BlochSearch(NamedTuple):
-    ledger: Ledger
+    scoreboard: Scoreboard
     #: The adaptive rule's target. Under a fixed step its angles stay zero.
     centre: Centre
     #: (2, chromosomes, width): phi, then theta, less the centre's.
@@ -30,20 +30,20 @@ class BlochSearch(NamedTuple):
     mutation: float
 
     @classmethod
-    def create(cls, ledger: Ledger, fixed_step: float, mutation: float) -> "BlochSearch":
-        size, width = len(ledger.candidates) // 3, len(ledger.low)
+    def create(cls, scoreboard: Scoreboard, fixed_step: float, mutation: float) -> "BlochSearch":
+        size, width = len(scoreboard.candidates) // 3, len(scoreboard.low)
         turns = aligned_zeros((2, size, width), np.float32)
-        centre = Centre.create(ledger)
-        _draw(turns, centre.angles, ledger.stream)
-        if (start := ledger.start_coordinates()) is not None:
+        centre = Centre.create(scoreboard)
+        _draw(turns, centre.angles, scoreboard.stream)
+        if (start := scoreboard.start_coordinates()) is not None:
             turns[0, 0], turns[1, 0] = np.arccos(start), np.pi / 2
         return cls(
-            ledger,
+            scoreboard,
             centre,
             turns,
             aligned_zeros((2, width), np.float32),
             np.zeros(1, np.int64),
-            adaptive.Strategy.create(size, ledger.n_variables, width),
+            adaptive.Strategy.create(size, scoreboard.n_variables, width),
             float(fixed_step),
             float(mutation),
         )
@@ -61,33 +61,38 @@ def _draw(turns: NDArray, centre: NDArray, stream: NDArray) -> None:
 @inlined
 def _read(search: BlochSearch, first: int, end: int) -> None:
     mirrored = search.age[0] > 0 and not (search.fixed_step or search.mutation)
-    read_chains(search.centre, search.turns, mirrored, search.ledger.candidates, first, end)
+    read_chains(search.centre, search.turns, mirrored, search.scoreboard.candidates, first, end)
 
 
 @kernel
 def ask(search: BlochSearch) -> None:
-    ledger, turns, best = search.ledger, search.turns, search.best_turns
+    scoreboard, turns, best = search.scoreboard, search.turns, search.best_turns
     if search.age[0] > 0:
         if search.fixed_step:
-            rotate(turns[0], turns[1], best[0], best[1], search.fixed_step, ledger.stream)
+            rotate(turns[0], turns[1], best[0], best[1], search.fixed_step, scoreboard.stream)
         else:
-            adaptive.scatter(search.strategy, turns, ledger.stream)
+            adaptive.scatter(search.strategy, turns, scoreboard.stream)
         if search.mutation:
-            mutate(turns, search.centre.angles, search.mutation, ledger.stream)
-    locate(search.centre, ledger)
+            mutate(turns, search.centre.angles, search.mutation, scoreboard.stream)
+    locate(search.centre, scoreboard)
     _read(search, np.intp(0), turns.shape[1])
-    offer_start(ledger)
+    offer_start(scoreboard)
 
 
 @kernel
 def tell(search: BlochSearch, n_scored: int) -> None:
-    ledger, turns, fitness, age = search.ledger, search.turns, search.strategy.values, search.age[0]
-    values, size, centre, leader = ledger.values, turns.shape[1], search.centre.angles, 0
-    winner = find_winner(ledger, n_scored)
+    scoreboard, turns, fitness, age = (
+        search.scoreboard,
+        search.turns,
+        search.strategy.values,
+        search.age[0],
+    )
+    values, size, centre, leader = scoreboard.values, turns.shape[1], search.centre.angles, 0
+    winner = find_winner(scoreboard, n_scored)
     if winner >= 0:
         pair = winner % size // 2 * 2
         _read(search, pair, pair + 1)
-    enter(ledger, n_scored, winner)
+    enter(scoreboard, n_scored, winner)
     for n in range(size):
         fitness[n] = min(values[n], values[size + n], values[2 * size + n])
         leader = n if fitness[n] < fitness[leader] else leader
@@ -101,7 +106,7 @@ def tell(search: BlochSearch, n_scored: int) -> None:
         adaptive.begin(search.strategy)
     else:
         adaptive.learn(search.strategy, turns, centre, age)
-        if adaptive.is_spent(search.strategy, centre, ledger.best_value[0], age):
-            # The best point stays in the ledger, and the rest of the budget starts afresh.
-            _draw(turns, centre, ledger.stream)
+        if adaptive.is_spent(search.strategy, centre, scoreboard.best_value[0], age):
+            # The best point stays in the scoreboard, and the rest of the budget starts afresh.
+            _draw(turns, centre, scoreboard.stream)
             search.age[0] = 0

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ..memory import aligned_zeros
 from .compiler import inlined, kernel
 from .lanes import LANES, load, store
-from .ledger import Ledger, place
+from .scoreboard import Scoreboard, place
 from .trigonometry import sine_and_cosine, sine_and_versine, within_half_turn
 
 
@@ -29,18 +29,18 @@ class Centre(NamedTuple):
     units: NDArray
 
     @classmethod
-    def create(cls, ledger: Ledger) -> "Centre":
-        width, dtype = len(ledger.low), ledger.low.dtype
+    def create(cls, scoreboard: Scoreboard) -> "Centre":
+        width, dtype = len(scoreboard.low), scoreboard.low.dtype
         angles, places, units = (aligned_zeros((n, width), dtype) for n in (2, 3, 2))
         waves, leeway = (aligned_zeros((n, width), np.float32) for n in (4, 6))
-        units[0] = ledger.high / 2 - ledger.low / 2
+        units[0] = scoreboard.high / 2 - scoreboard.low / 2
         # The shortfall is more than rounding can add, so no candidate crosses a bound.
         units[1] = (1 - 5e-7) / np.maximum(units[0], np.finfo(dtype).tiny)
         return cls(angles, waves, places, leeway, units)
 
 
 @kernel
-def locate(centre: Centre, ledger: Ledger) -> None:
+def locate(centre: Centre, scoreboard: Scoreboard) -> None:
     """Bring the rest of the centre up to date with its angles."""
     angles, waves = centre.angles, centre.waves
     # Without fused multiply-adds, a move across the widest bounds would overflow.
@@ -53,7 +53,7 @@ def locate(centre: Centre, ledger: Ledger) -> None:
         store(angles, (1, k), theta)
         for row, wave in enumerate((sin_phi, cos_phi, sin_theta, cos_theta)):
             store(waves, (row, k), wave)
-        low, high = load(ledger.low, (k,)), load(ledger.high, (k,))
+        low, high = load(scoreboard.low, (k,)), load(scoreboard.high, (k,))
         scale = 2 * load(centre.units, (1, k))
         for chain, coordinate in enumerate((cos_phi * sin_theta, sin_phi * sin_theta, cos_theta)):
             at = place(coordinate, low, high)

@@ -24,12 +24,12 @@ class PopulationScorer(NamedTuple):
 
 
 def ask(search: Search) -> None:
-    """Fill the ledger's candidates."""
+    """Fill the scoreboard's candidates."""
     _METHODS[type(search)].ask(search)
 
 
 def tell(search: Search, n_scored: int) -> None:
-    """Learn from the ledger's first `n_scored` values."""
+    """Learn from the scoreboard's first `n_scored` values."""
     _METHODS[type(search)].tell(search, n_scored)
 
 
@@ -73,16 +73,18 @@ def _compiled_score(
 def _evolve(
     search: Search, objective: Any, max_evaluations: int, target: float, bests_out: NDArray
 ) -> tuple[int, bool]:
-    ledger = search.ledger
+    scoreboard = search.scoreboard
     for generation in range(len(bests_out)):
-        count = min(len(ledger.values), max_evaluations - ledger.evaluations[0])
+        count = min(len(scoreboard.values), max_evaluations - scoreboard.evaluations[0])
         if count <= 0:
             return generation, False
         ask(search)
-        reached = _score(objective, ledger.candidates, ledger.n_variables, ledger.values, count)
+        reached = _score(
+            objective, scoreboard.candidates, scoreboard.n_variables, scoreboard.values, count
+        )
         tell(search, count)
-        bests_out[generation] = ledger.best_value[0]
-        if reached or ledger.best_value[0] <= target:
+        bests_out[generation] = scoreboard.best_value[0]
+        if reached or scoreboard.best_value[0] <= target:
             return generation + 1, True
     return len(bests_out), False
 

@@ -31,7 +31,7 @@ cdef struct Expansion:
     index length
     # Each sample's time within [0, 1], a row for each grid; NULL for equal cells.
     const double* times
-    Samples curves
+    RawRows curves
     index n_curves
     index curves_per_grid
     double* out
@@ -126,7 +126,7 @@ cdef void expand_curves(
             n_rows = min(CURVES_AT_ONCE, end - curve)
             for n in range(n_rows):
                 for k in range(count):
-                    rows[n * CELL_STRIDE + k] = <real>sample_value(&job.curves, curve + n, first + k)
+                    rows[n * CELL_STRIDE + k] = <real>raw_value(&job.curves, curve + n, first + k)
                 fill(rows + n * CELL_STRIDE + count, LANES, 0)
             add_dots(job.out + curve * job.n_terms, job.n_terms, rows, n_rows, table, job.n_terms,
                      count, CELL_STRIDE)
@@ -157,7 +157,7 @@ cdef Expansion plan_expansion(basis, index n_terms, index length, const double[:
 
 def expand(basis, index n_terms, cnp.ndarray curves, times, count_threads):
     """(curves, time) to (curves, terms). The curves are shared equally among the rows of `times`."""
-    cdef Samples samples = read_matrix(curves)
+    cdef RawRows samples = read_matrix(curves)
     cdef Expansion job = plan_expansion(basis, n_terms, samples.columns, times)
     cdef index n_grids = 1 if times is None else len(times)
     job.curves, job.n_curves = samples, len(curves)
@@ -168,13 +168,15 @@ def expand(basis, index n_terms, cnp.ndarray curves, times, count_threads):
     cdef index n_tasks = (job.n_curves + CURVES_PER_TASK - 1) // CURVES_PER_TASK
     cdef double work = <double>job.length * (n_terms + 16) * (job.n_curves + 16 * n_grids)
     cdef Workspace workspace = Workspace()
-    cdef Team team
-    open_team(&team, min(n_tasks, count_threads()) if work > STARTING_WORK else 1)
+    cdef Threads threads
+    open_threads(&threads, min(n_tasks, count_threads()) if work > STARTING_WORK else 1)
     job.out = <double*>cnp.PyArray_DATA(result)
-    job.scratch = workspace.reals(team.n_threads * (n_terms + CURVES_AT_ONCE) * CELL_STRIDE)
+    job.scratch = workspace.reals(threads.count * (n_terms + CURVES_AT_ONCE) * CELL_STRIDE)
     with nogil:
-        run_tasks(&team, expansion_task, &job, n_tasks, work)
-        dismiss_team(&team)
+        try:
+            run_tasks(&threads, expansion_task, &job, n_tasks, work)
+        finally:
+            join_threads(&threads)
     return result
 
 

@@ -1,1 +1,0 @@
-"""Curves, and their coefficients in an orthonormal basis."""

@@ -1,0 +1,144 @@
+"""Raw input -> front end -> network -> link -> answer."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastqnn_kernels.dispatch import kernels_for
+from fastqnn_kernels.settings import Readout
+
+from .network import Network
+
+_BEST = int(Readout.BEST)
+_PROBABILITIES = {"softmax": int(Readout.SOFTMAX), "shares": int(Readout.SHARES)}
+
+
+def check_parts(**conditions: object) -> None:
+    """For a model that may come from a file: each named part must agree with the rest."""
+    if wrong := [name for name, holds in conditions.items() if not holds]:
+        raise ValueError(f"these parts of the model do not fit the rest: {', '.join(wrong)}")
+
+
+def are_texts(names: Any, count: int | None) -> bool:
+    return names is None or (
+        type(names) is list and [type(n) is str for n in names].count(True) == len(names) == count
+    )
+
+
+def margins(scores: NDArray) -> NDArray:
+    """The gap between each row's two largest scores."""
+    return kernels_for(np.float64).margins(scores)
+
+
+def pool(scores: NDArray, group_of: NDArray, kept: NDArray | None = None) -> NDArray:
+    """Each group's mean score over its kept rows, or over all its rows if none is kept."""
+    kept = np.ones(len(scores), bool) if kept is None else kept
+    return kernels_for(np.float64).group_means(scores, group_of, kept.view(np.uint8))
+
+
+def _check_threshold(threshold: Any) -> float:
+    if not isinstance(threshold, Real) or not float(threshold) >= 0:
+        raise ValueError(f"threshold must be a number that is not negative, got {threshold!r}.")
+    return float(threshold)
+
+
+class FrontEnd:
+    """From raw input to a network's inputs. Subclasses are frozen dataclasses, saved by field."""
+
+    #: "table", "curves" or "speakers".
+    takes: ClassVar[str]
+    #: The network's inputs.
+    width: Any
+    #: The number and the names of the columns of raw input, if it has them.
+    n_columns: Any
+    names: Any
+
+    def exported(self) -> dict[str, Any]:
+        """Its part of an export: any of `input_names`, `fills` and `basis`."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """What a network's outputs mean."""
+
+    #: "values"; or for classes "softmax", or "shares" of the positive outputs.
+    name: str = "values"
+    classes: Any = None
+    #: The one output is given as (K,).
+    is_flat: bool = False
+    #: The columns that the targets came from.
+    targets: list[str] | None = None
+    #: For speakers: a `Voices`.
+    voices: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Its methods take the network's inputs, as the front end gives them."""
+
+    front_end: Any
+    network: Network
+    link: Link
+
+    def __post_init__(self) -> None:
+        network, link, labels = self.network, self.link, self.link.classes
+        check_parts(
+            front_end=isinstance(self.front_end, FrontEnd), network=type(network) is Network
+        )
+        if labels is None:
+            check_parts(
+                link=link.name == "values", shape=network.n_outputs == 1 or not link.is_flat
+            )
+        else:
+            check_parts(
+                link=link.name in _PROBABILITIES and network.output_activation == "identity",
+                classes=len({*labels.tolist()}) == len(labels) == network.n_outputs > 1,
+            )
+        prints = (
+            (network.n_outputs, network.n_inputs) if self.front_end.takes == "speakers" else None
+        )
+        check_parts(
+            inputs=self.front_end.width == network.n_inputs,
+            targets=are_texts(link.targets, network.n_outputs if labels is None else 1),
+            voices=(link.voices and link.voices.centres.shape) == prints,
+        )
+
+    def outputs(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
+        return self.network._predictor.run(inputs, None, self.network._readout, n_jobs, True)
+
+    def predict(self, inputs: NDArray, n_jobs: int | None) -> NDArray:
+        if self.link.classes is not None:
+            return self.link.classes[self.network._predictor.run(inputs, None, _BEST, n_jobs, True)]
+        outputs = self.outputs(inputs, n_jobs)
+        return outputs.ravel() if self.link.is_flat else outputs
+
+    def probabilities(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
+        readout = _PROBABILITIES[self.link.name]
+        return self.network._predictor.run(inputs, None, readout, n_jobs, True)
+
+    def decisions(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
+        outputs = self.outputs(inputs, n_jobs)
+        return outputs[:, 1] - outputs[:, 0] if outputs.shape[1] == 2 else outputs
+
+    def margins(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
+        scores = self.probabilities if self.link.name == "softmax" else self.outputs
+        return margins(scores(inputs, n_jobs))
+
+    def predict_or_reject(
+        self, inputs: NDArray, threshold: float, n_jobs: int | None
+    ) -> tuple[NDArray, NDArray[np.bool_]]:
+        threshold = _check_threshold(threshold)
+        return self.predict(inputs, n_jobs), self.margins(inputs, n_jobs) >= threshold
+
+    def predict_groups(
+        self, inputs: NDArray, groups: NDArray, threshold: float, n_jobs: int | None
+    ) -> tuple[NDArray, NDArray]:
+        names, group_of = np.unique(groups, return_inverse=True)
+        kept = self.margins(inputs, n_jobs) >= threshold if _check_threshold(threshold) else None
+        # Log-probabilities differ from the outputs by one number a row, which changes no winner.
+        winners = pool(self.outputs(inputs, n_jobs), group_of, kept).argmax(axis=1)
+        return names, self.link.classes[winners]

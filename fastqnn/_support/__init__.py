@@ -1,0 +1,1 @@
+"""Threads, settings' rules and optional libraries. Nothing here knows of networks."""

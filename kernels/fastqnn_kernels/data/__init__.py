@@ -1,0 +1,1 @@
+"""The training rows: their scaling, their tiles, and what each loss makes of the targets."""

@@ -1,0 +1,1 @@
+"""Arithmetic on curves and speech."""
