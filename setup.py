@@ -65,11 +65,20 @@ def extension(name: str, source: Path) -> Extension:
 def network_variant(level: str, precision: str) -> Extension:
     real, real_bits, item_size, extras = PRECISIONS[precision]
     vector_bytes, block_vectors, _, _ = LEVELS[level]
+    lanes, quad = vector_bytes // item_size, 16 // item_size
+    even = [
+        source + start + lane
+        for start in range(0, lanes, quad)
+        for source in (0, lanes)
+        for lane in range(0, quad, 2)
+    ]
     text = Template((PACKAGE / "variant.pyx.in").read_text()).substitute(
         real=real,
         real_bits=real_bits,
         vector_bytes=vector_bytes,
-        lanes=vector_bytes // item_size,
+        lanes=lanes,
+        even_lanes=", ".join(map(str, even)),
+        odd_lanes=", ".join(str(lane + 1) for lane in even),
         block_vectors=block_vectors,
         **LIMITS[precision]._asdict(),
         one_precision="\n".join(f'include "{name}.pxi"' for name in extras),

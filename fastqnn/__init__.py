@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ._io.archive import ModelFileError as ModelFileError
     from ._minimize import minimize as minimize
     from ._model.file import load_network as load_network
+    from ._model.network import Layer as Layer
     from ._model.network import Network as Network
     from ._model.voices import Identification as Identification
 
@@ -37,6 +38,7 @@ _HOMES = {
     "BlochGA": "_fit.solvers.genetic",
     "GradientDescent": "_fit.solvers.descent",
     "Identification": "_model.voices",
+    "Layer": "_model.network",
     "LevenbergMarquardt": "_fit.solvers.levenberg_marquardt",
     "ModelFileError": "_io.archive",
     "Network": "_model.network",

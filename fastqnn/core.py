@@ -1,7 +1,8 @@
 """The training kernels, for benchmarks and for loops of your own.
 
 Each takes a `Network` and raw rows, and computes in the network's precision. Columns follow
-`Network.parameters`. Outputs and residuals are in scaled units, before `output_scale`.
+`Network.parameters`, so a committee counts as one wide member; `network.members` has them apart.
+Outputs and residuals are in scaled units, before `output_scale`.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array
 
 from fastqnn_kernels import dispatch
-from fastqnn_kernels.data.losses import Log, OneHotSquared, Squared
+from fastqnn_kernels.data.losses import VALUE_LOSSES, Log, OneHotSquared, Squared
 from fastqnn_kernels.data.samples import Samples, Scaling
 from fastqnn_kernels.settings import Goal
 from fastqnn_kernels.steps.choice import outputs_factor_out
@@ -86,7 +87,12 @@ def _count_columns(network: Network, with_jumps: bool) -> int:
 
 
 def _evaluator(
-    network: Network, samples: Samples, kind: type[Squared], with_jumps: bool, n_jobs: int | None
+    network: Network,
+    samples: Samples,
+    kind: type[Squared],
+    with_jumps: bool,
+    n_jobs: int | None,
+    threshold: float | None = None,
 ) -> tuple[Problem, Any]:
     shape = network.architecture
     inputs = Scaling.given(network.input_offset, network.input_scale)
@@ -95,6 +101,8 @@ def _evaluator(
     goal = Goal(
         loss.trained(outputs), 0.0, jumps, outputs.scale, "sum", shape.n_levels * with_jumps
     )
+    if threshold is not None:
+        goal = goal._replace(loss=goal.loss._replace(scales=np.full(shape.n_outputs, threshold)))
     problem = Problem(shape, loss, goal, inputs, outputs, network.dtype)
     return problem, problem.evaluator(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
 
@@ -124,31 +132,46 @@ def normal_equations(
     targets: ArrayLike,
     *,
     sample_weight: ArrayLike | None = None,
-    loss: str = "squared",
+    loss: str | None = None,
+    threshold: float | None = None,
     with_jumps: bool = False,
     n_jobs: int | None = None,
 ) -> tuple[NDArray, NDArray[np.float64]]:
-    """J'J (P, P) and J'e (P,), with e the outputs less the targets, without forming J.
+    """J'C J (P, P) and J'e (P,), without forming J.
 
-    `targets` is (K, M), or (K,) for one output. Under `loss="log"` it holds class numbers, e is
-    the probabilities less the one-hot targets, and the matrix is the Gauss-Newton matrix.
+    e and C are half the loss's slope and curvature over the linear outputs: under squared error,
+    the outputs less the targets, and I. docs/method.md has the others.
+
+    Parameters
+    ----------
+    targets : array (K, M), or (K,) for one output
+        Class numbers (K,) under `loss="log"`.
+    loss : "squared", "log", "huber" or "poisson"
+        By default "poisson" for a network with exponential outputs, and otherwise "squared".
+    threshold : float
+        Huber's, in scaled units. The default is 2.
     """
-    rows = _inputs(network, X)
-    n_columns, n_outputs = _count_columns(network, with_jumps), network.n_outputs
+    rows, n_columns = _inputs(network, X), _count_columns(network, with_jumps)
     _check_result_size("J'J", network, n_columns, n_columns)
-    if loss == "log" and not with_jumps:
+    suitable = {
+        name: kind
+        for name, kind in {**VALUE_LOSSES, "log": Log}.items()
+        if kind.output_activation == network.output_activation
+    }
+    if (kind := suitable.get(loss or next(iter(suitable)))) is None:
+        raise ValueError(f"For this network, loss must be one of {[*suitable]}; got {loss!r}.")
+    if threshold is not None and not (loss == "huber" and 0 < threshold < np.inf):
+        raise ValueError(f"threshold is a positive number for loss='huber'; got {threshold!r}.")
+    if kind.kernel.has_classes:
         values = _class_numbers(network, targets, len(rows))
-    elif loss == "squared":
+    else:
         values = _finite(targets, "targets", (2, 1))
         values = values.reshape(len(values), -1)
-        if values.shape != (len(rows), n_outputs):
-            raise ValueError(f"targets must have shape {len(rows), n_outputs}, got {values.shape}.")
-    else:
-        raise ValueError(f"loss must be 'squared' or, without with_jumps, 'log'; got {loss!r}.")
+        if values.shape != (wanted := (len(rows), network.n_outputs)):
+            raise ValueError(f"targets must have shape {wanted}, got {values.shape}.")
+        kind.check(values)
     samples = Samples(rows, values, checks.check_weights(sample_weight, rows))
-    problem, evaluator = _evaluator(
-        network, samples, Log if loss == "log" else Squared, with_jumps, n_jobs
-    )
+    problem, evaluator = _evaluator(network, samples, kind, with_jumps, n_jobs, threshold)
     kernels = problem.kernels
     gram = (kernels.FactoredGram if outputs_factor_out(problem) else kernels.LayerGram)(evaluator)
     gradient = gram.update(network.parameters)
@@ -188,7 +211,8 @@ def interval_gradient(
 ) -> tuple[float, NDArray[np.float64]]:
     """G, the within-class variance of the hidden outputs, and its gradient over the jumps (H, R).
 
-    `classes` (K,) holds numbers from 0 to M - 1.
+    H counts the units of every hidden layer, first layer first. `classes` (K,) holds numbers from
+    0 to M - 1.
     """
     rows = _inputs(network, X)
     samples = Samples(

@@ -42,10 +42,12 @@ def _literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def _strongest_units(network: Network, units: Sequence[int] | None, count: int) -> list[int]:
+def _strongest_units(
+    network: Network, layer: int, units: Sequence[int] | None, count: int
+) -> list[int]:
     if units is not None:
         return list(units)
-    return np.argsort(-np.linalg.norm(network.output_weights, axis=0))[:count].tolist()
+    return np.argsort(-np.linalg.norm(network.layers[layer + 1].weights, axis=0))[:count].tolist()
 
 
 def history(model: Any) -> Any:
@@ -61,31 +63,43 @@ def history(model: Any) -> Any:
     return figure
 
 
-def _staircase(network: Network, unit: int, sums: NDArray) -> NDArray:
-    one = np.ones((1, 1))
-    alone = Network(
-        one, np.zeros(1), network.jumps[[unit]], one, np.zeros(1), network.slope, network.activation
-    )
+def _staircase(network: Network, jumps: NDArray, sums: NDArray) -> NDArray:
+    alone = Network([[1.0]], [0], [jumps], [[1]], [0], network.slope, network.activation)
     return alone(sums[:, None])[:, 0]
 
 
+def _sums(network: Network, layer: int, units: list[int], inputs: NDArray) -> NDArray:
+    """The weighted inputs of some units of one layer, (K, units)."""
+    weights, bias = (values[units] for values in network.layers[layer][:2])
+    scaled = (inputs - network.input_offset) / network.input_scale
+    if layer == 0:
+        return scaled @ weights.T + bias
+    below = [*network.layers[:layer], (weights, bias)]
+    return Network.from_layers(below, slope=network.slope, activation=network.activation)(scaled)
+
+
 def staircases(
-    model: Any, X: ArrayLike, y: ArrayLike | None = None, units: Sequence[int] | None = None
+    model: Any,
+    X: ArrayLike,
+    y: ArrayLike | None = None,
+    units: Sequence[int] | None = None,
+    layer: int = 0,
 ) -> Any:
     """Each unit's staircase and jumps, over a histogram of its input for each class in `y`.
 
-    `units` defaults to the six with the largest output weights.
+    `units` are places in the hidden layer `layer`: by default, the six that weigh most in the next.
     """
-    check_is_fitted(model)
     network, inputs = model.network_, model._inputs(X)
+    if layer not in range(depth := len(network.layers) - 1):
+        raise ValueError(f"layer must be from 0 to {depth - 1}, got {layer!r}.")
     labels = np.zeros(len(inputs)) if y is None else column_or_1d(y)
     check_consistent_length(inputs, labels)
-    chosen, classes = _strongest_units(network, units, 6), np.unique(labels)
-    scaled = (inputs - network.input_offset) / network.input_scale
+    chosen, classes = _strongest_units(network, layer, units, 6), np.unique(labels)
     figure, axes = _panels(len(chosen))
-    for unit, panel in zip(chosen, axes, strict=True):
-        sums = scaled @ network.hidden_weights[unit] + network.hidden_bias[unit]
-        jumps, reach = network.jumps[unit], 1.5 / network.slope
+    for unit, sums, panel in zip(
+        chosen, _sums(network, layer, chosen, inputs).T, axes, strict=True
+    ):
+        jumps, reach = network.layers[layer].jumps[unit], 1.5 / network.slope
         grid = np.linspace(
             min(sums.min(), jumps.min() - reach), max(sums.max(), jumps.max() + reach), 400
         )
@@ -95,11 +109,11 @@ def staircases(
             for label in classes
         ]
         counts.set_yticks([])
-        panel.plot(grid, _staircase(network, unit, grid), color="black")
+        panel.plot(grid, _staircase(network, jumps, grid), color="black")
         for jump in jumps:
             panel.axvline(jump, color="black", linestyle=":", linewidth=0.8)
         panel.set(
-            title=f"unit {unit}",
+            title=f"layer {layer}, " * (depth > 1) + f"unit {unit}",
             xlabel="weighted input z",
             ylabel="output h",
             zorder=2,
@@ -132,7 +146,7 @@ def weight_functions(
     shown = range(min(functions.shape[1], 9)) if channels is None else channels
     figure, axes = _panels(len(shown))
     for channel, panel in zip(shown, axes, strict=True):
-        for unit in _strongest_units(model.network_, units, 5):
+        for unit in _strongest_units(model.network_, 0, units, 5):
             panel.plot(times, functions[unit, channel], label=f"unit {unit}")
         panel.set(title=f"channel {channel}", xlabel="time", ylabel="weight")
     axes[0].legend()

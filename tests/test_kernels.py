@@ -69,6 +69,16 @@ def test_forward_with_steep_slopes_and_distant_jumps(dtype, slope, spread):
     assert_close(network(X), twin.documented_outputs(network, X), dtype, slack=100)
 
 
+@pytest.mark.parametrize("n_levels", [2, 3])
+@pytest.mark.parametrize("middle", [-1, 0, 1])
+def test_staircases_are_exact_far_out_however_wide_they_are(dtype, n_levels, middle):
+    for span in np.geomspace(0.1, 200, 40):
+        network = Network(np.ones((1, 1), dtype), [0], [[-span, span, middle * span][:n_levels]], [[1]], [0])
+        z = np.linspace(-span - 400, span + 400, 2001).astype(dtype)[:, None]
+        error = network(z) - twin.documented_outputs(network, z)
+        assert np.abs(error).max() < 4 * (1 + span) * np.finfo(dtype).eps
+
+
 @given(cases)
 def test_jacobian(dtype, case):
     network, X, *_ = make(dtype, **case)

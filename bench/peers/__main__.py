@@ -16,13 +16,16 @@ from .timing import CORES
 
 COMPARISONS = {
     "iteration": "iteration",
+    "deep_iteration": "iteration",
     "gram": "iteration",
     "odd_shapes": "iteration",
     "convergence": "convergence",
+    "deep_convergence": "convergence",
     "scale": "scale",
     "sweep": "scale",
     "one_row": "prediction",
     "batches": "prediction",
+    "deep_prediction": "prediction",
     "interfaces": "interfaces",
     "start_up": "commands",
     "files": "commands",
@@ -30,6 +33,8 @@ COMPARISONS = {
     "optimisers": "search",
     "accuracy": "accuracy",
     "untuned": "accuracy",
+    "huber": "losses",
+    "poisson": "losses",
     "curves": "curves",
     "speech": "speech",
 }

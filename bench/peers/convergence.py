@@ -14,7 +14,6 @@ from ..suite.workloads import PAPER, make_network, plain_model
 from .real_data import read_table
 from .speech_data import paper_frames
 from .timing import duration, heading, race, ratio, row
-from .torch_lm import TorchLM
 
 
 def _time_to_target(model, X, y) -> float:
@@ -23,6 +22,8 @@ def _time_to_target(model, X, y) -> float:
 
 
 def _against_torch(label: str, X, y) -> None:
+    from .torch_lm import TorchLM
+
     for dtype in ("float64", "float32"):
         start = make_network(PAPER, dtype)
         peer = TorchLM(start, X, y)
@@ -42,11 +43,11 @@ def _against_torch(label: str, X, y) -> None:
         )
 
 
-def _against_lbfgs(name: str, X, y) -> None:
+def _against_lbfgs(name: str, widths: tuple[int, ...], X, y) -> None:
     times = []
     for seed in range(15 if len(X) < 5000 else 5):
         peer = MLPRegressor(
-            hidden_layer_sizes=(20,),
+            hidden_layer_sizes=widths,
             activation="tanh",
             solver="lbfgs",
             alpha=0,
@@ -58,7 +59,7 @@ def _against_lbfgs(name: str, X, y) -> None:
         (theirs,) = race(partial(peer.fit, X, y), rounds=1, budget=0)
         error = float(((peer.predict(X) - y) ** 2).sum())
         model = QNNRegressor(
-            20,
+            widths,
             n_levels=1,
             slope=1.0,
             alpha=0.0,
@@ -84,4 +85,10 @@ def convergence(data: Path) -> None:
     X, y = paper_frames(data / "speech")
     _against_torch("speech at the paper's size", scale(X), y)
     for name in ("airfoil", "energy", "kin8nm"):
-        _against_lbfgs(name, *map(scale, read_table(data, name)))
+        _against_lbfgs(name, (20,), *map(scale, read_table(data, name)))
+
+
+def deep_convergence(data: Path) -> None:
+    heading("The same with (20, 10) units", "problem", "peer", "its time", "fastqnn", "ratio")
+    for name in ("airfoil", "energy", "kin8nm"):
+        _against_lbfgs(name, (20, 10), *map(scale, read_table(data, name)))

@@ -13,18 +13,24 @@ from fastqnn_kernels.dispatch import kernels_for
 from ..suite.workloads import PAPER, Shape, make_data, make_network, plain_model
 from .timing import duration, heading, race, ratio, row
 
-TARGETS: dict[Shape, float | None] = {
-    PAPER: 40,
-    (8192, 8, 30, 1): 6,
-    (1000, 8, 10, 1): 10,
-    (150, 4, 6, 3): 20,
-    (2311, 25, 37, 9): None,
-    (7001, 9, 27, 1): None,
-    (1111, 7, 11, 1): None,
-    (173, 5, 7, 4): None,
-}
-
-
+SHAPES: list[Shape] = [
+    PAPER,
+    (8192, 8, 30, 1),
+    (1000, 8, 10, 1),
+    (150, 4, 6, 1),
+    (150, 4, 6, 3),
+    (2311, 25, 37, 9),
+    (7001, 9, 27, 1),
+    (1111, 7, 11, 1),
+    (173, 5, 7, 4),
+]
+DEEP_SHAPES: list[Shape] = [
+    (2000, 8, (20, 10), 1),
+    (1000, 12, (16, 16), 4),
+    (2311, 5, (13, 11, 7), 1),
+    (301, 3, (7, 5), 1),
+    (777, 9, (10, 9, 8, 7), 3),
+]
 ODD_SHAPES = [
     ((3001, 1, 17, 1), 6),
     ((1501, 200, 7, 2), 2),
@@ -34,33 +40,41 @@ ODD_SHAPES = [
 ]
 
 
-def iteration() -> None:
+def _against_both_peers(title: str, shapes: list[Shape]) -> None:
+    from .jax_lm import JaxLM
     from .torch_lm import TorchLM
 
     heading(
-        "One exact LM iteration", "rows, inputs, hidden, outputs", "precision",
-        "torch-levenberg-marquardt", "fastqnn", "ratio", "with the paper's solver settings",
+        title, "rows, inputs, hidden, outputs", "precision", "torch-levenberg-marquardt", "JAX",
+        "fastqnn", "over torch", "over JAX", "over the quicker, with the paper's solver settings",
     )  # fmt: skip
-    for shape, target in TARGETS.items():
+    for shape in shapes:
         X, y = make_data(shape)
         for dtype in ("float64", "float32"):
-            peer = TorchLM(make_network(shape, dtype), X, y)
-            peer_steps = 4 if shape[0] * shape[3] > 10_000 else 30
-            ours, paper = (
+            start, n_steps = make_network(shape, dtype), 4 if shape[0] * shape[3] > 10_000 else 30
+            models = (
                 plain_model(shape, dtype),
                 plain_model(shape, dtype, solver=presets.speaker_qnn().solver),
             )
-            theirs, fit, paper_fit = race(
-                partial(peer.train, peer_steps),
-                partial(ours.fit, X, y),
-                partial(paper.fit, X, y),
-                rounds=2,
+            times = race(
+                partial(TorchLM(start, X, y).train, n_steps),
+                JaxLM(start, X, y, n_steps).train,
+                *(partial(model.fit, X, y) for model in models),
             )
-            theirs, step = theirs / peer_steps, fit / ours.n_iter_
+            counts = n_steps, n_steps, *(model.n_iter_ for model in models)
+            torch, jax, ours, paper = np.divide(times, counts)
             row(
-                ", ".join(map(str, shape)), dtype, duration(theirs), duration(step),
-                ratio(theirs, step, target), ratio(theirs, paper_fit / paper.n_iter_),
+                ", ".join(map(str, shape)), dtype, *map(duration, (torch, jax, ours)),
+                ratio(torch, ours), ratio(jax, ours), ratio(min(torch, jax), paper),
             )  # fmt: skip
+
+
+def iteration() -> None:
+    _against_both_peers("One exact LM iteration", SHAPES)
+
+
+def deep_iteration() -> None:
+    _against_both_peers("One exact LM iteration of a deep network", DEEP_SHAPES)
 
 
 def odd_shapes() -> None:

@@ -142,3 +142,28 @@ def batches() -> None:
             theirs, mine = race(_onnx_in_best_blocks(network, X), partial(network, X), rounds=2)
             cells.append(f"{duration(mine)}, {ratio(theirs, mine)}")
         row(", ".join(map(str, shape)), n_levels, *cells)
+
+
+def deep_prediction() -> None:
+    rng = np.random.default_rng(0)
+    heading(
+        "Deep networks against ONNX Runtime", "rows, inputs, hidden, outputs", "levels", "precision",
+        "fastqnn", "over one call", "over its best blocks", "C export, one core",
+    )  # fmt: skip
+    for shape, n_levels in [
+        ((100_000, 28, (64, 64), 10), 3),
+        ((1, 28, (64, 64), 10), 3),
+        ((100_003, 8, (20, 10), 1), 3),
+        ((50_021, 13, (33, 17, 9), 4), 2),
+        ((20_011, 50, (128, 128), 2), 1),
+    ]:
+        for dtype in ("float32", "float64"):
+            network, X = make_network(shape, dtype, n_levels), rng.standard_normal(shape[:2], dtype)
+            blocks = _onnx_in_best_blocks(network, X) if len(X) > 1 else _onnx_call(network, X)
+            whole, cut, mine, in_c = race(
+                _onnx_call(network, X), blocks, partial(network, X), _c_call(network, X)
+            )
+            row(
+                ", ".join(map(str, shape)), n_levels, dtype, duration(mine), ratio(whole, mine),
+                ratio(cut, mine), duration(in_c) if len(X) > 1 else "",
+            )  # fmt: skip

@@ -14,21 +14,27 @@ from .timing import CORES, seconds
 torch.set_num_threads(CORES)
 
 
-class Staircase(torch.nn.Module):
-    def __init__(self, network: fastqnn.Network, learns_jumps: bool) -> None:
+class Steps(torch.nn.Module):
+    def __init__(self, jumps: NDArray, slope: float, learns_jumps: bool) -> None:
         super().__init__()
-        for name in ("hidden_weights", "hidden_bias", "output_weights", "output_bias", "jumps"):
-            values = torch.tensor(getattr(network, name))
-            if name == "jumps" and not learns_jumps:
-                self.register_buffer(name, values)
-            else:
-                self.register_parameter(name, torch.nn.Parameter(values))
-        self.slope = network.slope
+        self.slope = slope
+        if learns_jumps:
+            self.jumps = torch.nn.Parameter(torch.tensor(jumps))
+        else:
+            self.register_buffer("jumps", torch.tensor(jumps))
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        z = torch.nn.functional.linear(x, self.hidden_weights, self.hidden_bias)
-        hidden = torch.tanh(self.slope * (z[..., None] - self.jumps)).mean(dim=-1)
-        return torch.nn.functional.linear(hidden, self.output_weights, self.output_bias)
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        return torch.tanh(self.slope * (z[..., None] - self.jumps)).mean(dim=-1)
+
+
+def staircase(network: fastqnn.Network, learns_jumps: bool) -> torch.nn.Module:
+    model = torch.nn.Sequential()
+    for weights, bias, jumps in network.layers:
+        model.append(linear := torch.nn.Linear(*weights.T.shape))
+        linear.weight, linear.bias = (torch.nn.Parameter(torch.tensor(a)) for a in (weights, bias))
+        if jumps is not None:
+            model.append(Steps(jumps, network.slope, learns_jumps))
+    return model
 
 
 class TorchLM:
@@ -50,8 +56,8 @@ class TorchLM:
         n_steps = 1 if targets.size > 10_000 else 6
         self.fastest = min(tried, key=lambda options: seconds(lambda: self.train(n_steps, options)))
 
-    def train(self, n_steps: int, options: dict | None = None) -> Staircase:
-        model = Staircase(self.network, learns_jumps=self.targets.shape[1] == 1)
+    def train(self, n_steps: int, options: dict | None = None) -> torch.nn.Module:
+        model = staircase(self.network, learns_jumps=self.targets.shape[1] == 1)
         module = tlm.training.LevenbergMarquardtModule(
             model, tlm.loss.MSELoss(), **(options or self.fastest)
         )
@@ -59,6 +65,6 @@ class TorchLM:
             module.training_step(self.X, self.targets)
         return model
 
-    def error(self, model: Staircase) -> float:
+    def error(self, model: torch.nn.Module) -> float:
         with torch.no_grad():
             return float(((model(self.X) - self.targets).double() ** 2).sum())

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 import fastqnn
 
-Shape = tuple[int, int, int, int]
+#: Rows, inputs, hidden units (a number, or one for each layer), outputs.
+Shape = tuple[int, int, int | tuple[int, ...], int]
 PAPER: Shape = (2500, 28, 40, 10)
 
 
@@ -27,12 +28,15 @@ def make_network(shape: Shape, dtype: str, n_levels: int = 3, seed: int = 0) -> 
     """The paper's starting point."""
     _, n_inputs, n_hidden, n_outputs = shape
     rng = np.random.default_rng(seed)
-    hidden = (rng.uniform(-1, 1, (n_hidden, n_inputs + 1)) / np.sqrt(n_inputs)).astype(dtype)
-    output = rng.uniform(-1, 1, (n_outputs, n_hidden + 1)) / np.sqrt(n_hidden)
-    jumps = np.tile(np.linspace(-2.5, 2.5, n_levels) * (n_levels > 1), (n_hidden, 1))
-    return fastqnn.Network(
-        hidden[:, :-1], hidden[:, -1], jumps, output[:, :-1], output[:, -1], slope=2.5
-    )
+    layers, levels = [], np.linspace(-2.5, 2.5, n_levels) * (n_levels > 1)
+    for units in (*np.atleast_1d(n_hidden), n_outputs):
+        block = (rng.uniform(-1, 1, (units, n_inputs + 1)) / np.sqrt(n_inputs)).astype(dtype)
+        layers.append((block[:, :-1], block[:, -1], np.tile(levels, (units, 1))))
+        n_inputs = units
+    *hidden, output = layers
+    if len(hidden) == 1:
+        return fastqnn.Network(*hidden[0], *output[:2], slope=2.5)
+    return fastqnn.Network.from_layers([*hidden, output[:2]], slope=2.5)
 
 
 def plain_model(shape: Shape, dtype: str, linear_solver: str = "cholesky", **overrides: object):

@@ -26,6 +26,11 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _widths(text: str) -> int | tuple[int, ...]:
+    widths = tuple(_count(part.strip()) for part in text.split(","))
+    return widths if len(widths) > 1 else widths[0]
+
+
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading a table (each is inferred if left out)").add_argument
     add("--sep", type=_separator, help="the separator: one character, tab or space")
@@ -55,7 +60,17 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--holdout", type=float, default=0.2, metavar="SHARE", help="for the score (default: 0.2)")
     add("--quiet", action="store_true", help="show no progress bar")
     add = parser.add_argument_group("the network (each has a measured default)").add_argument
-    add("--hidden", type=_count, metavar="N", help="hidden units in each member")
+    add(
+        "--hidden",
+        type=_widths,
+        metavar="N[,N...]",
+        help="units in each hidden layer: 32, or 20,10",
+    )
+    add(
+        "--loss",
+        choices=["squared", "huber", "poisson", "log"],
+        help="huber bears gross errors in the target; poisson is for counts",
+    )
     add("--levels", type=_count, metavar="N", help="steps in each unit")
     add("--members", type=_count, metavar="N", help="networks to average")
     add("--alpha", type=float, help="a fixed penalty")

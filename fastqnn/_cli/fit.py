@@ -23,8 +23,10 @@ from . import common, say
 
 _MOST_NUMBERED_CLASSES = 30
 _MOST_CLASSES = 1000
+_TASK_OF_LOSS = {"huber": "regression", "poisson": "regression", "log": "classification"}
 _SETTINGS = {
     "hidden": "n_hidden",
+    "loss": "loss",
     "levels": "n_levels",
     "members": "n_members",
     "alpha": "alpha",
@@ -112,6 +114,10 @@ def _table_job(options: Namespace) -> Job:
             f"--text names {clash.pop()!r}, but the targets of regression are numbers."
         )
     rows, targets = common.read_targets(table, names, has_classes, names[0] in text)
+    for name in names if options.loss == "poisson" else ():
+        if (negative := table.numbers(name) < 0).any():
+            cell = table.describe(name, int(negative.argmax()))
+            raise ValueError(f"{cell} is negative, which --loss poisson cannot take.")
     others = [name for name in table.columns if name not in names and name not in drop]
     inputs = choose_inputs(table, others, text, keep | text, say)
 
@@ -235,6 +241,10 @@ def run(options: Namespace) -> None:
     if not 0 <= options.holdout < 1:
         raise ValueError(f"--holdout must be at least 0 and below 1, got {options.holdout}.")
     common.check_output(options.output, options.data)
+    if (task := _TASK_OF_LOSS.get(options.loss)) and not os.path.isdir(options.data):
+        if options.task not in (None, task):
+            raise ValueError(f"--loss {options.loss} is for {task}.")
+        options.task = task
     kind = options.format or (
         "speakers"
         if os.path.isdir(options.data)

@@ -42,7 +42,7 @@ class NetworkEstimator(Saveable):
     _losses: ClassVar[dict[str, type[Squared]]]
     _front_end: ClassVar[type] = Numbers
 
-    loss: str = "squared"
+    loss: str
     n_jobs: int | None
     n_members_: int
     _start_jumps: NDArray
@@ -207,6 +207,11 @@ class NetworkEstimator(Saveable):
         if isinstance(init, Network):
             source = "The network that warm_start continues" if continuing else "The init network"
             settings.check_same_shape(shape, init, source)
+            if init.output_activation != loss.output_activation:
+                raise ValueError(
+                    f"{source} has output_activation={init.output_activation!r}, which does not "
+                    f"suit loss={self.loss!r}."
+                )
             inputs = Scaling.given(init.input_offset, init.input_scale)
             outputs = Scaling.given(init.output_offset, init.output_scale)
             jumps = self._start_jumps if continuing else middle_last(shape.jumps(init.parameters))

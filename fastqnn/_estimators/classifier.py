@@ -42,7 +42,7 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
 
     def __init__(
         self,
-        n_hidden: int | str = "auto",
+        n_hidden: int | tuple[int, ...] | str = "auto",
         *,
         n_levels: int = 3,
         slope: float = 2.0,

@@ -113,7 +113,7 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
 
     def __init__(
         self,
-        n_hidden: int | str = "auto",
+        n_hidden: int | tuple[int, ...] | str = "auto",
         *,
         basis: str = "legendre",
         n_basis: int | str = "auto",
@@ -139,6 +139,7 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
         random_state: Any = None,
         callback: Callable | None = None,
         verbose: int = 0,
+        loss: str = "squared",
     ) -> None:
         self._store(locals())
 
@@ -156,7 +157,7 @@ class ProcessClassifier(_ProcessNetwork, QNNClassifier):
 
     def __init__(
         self,
-        n_hidden: int | str = "auto",
+        n_hidden: int | tuple[int, ...] | str = "auto",
         *,
         basis: str = "legendre",
         n_basis: int | str = "auto",

@@ -1,7 +1,7 @@
 """Regression with one or several outputs."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +13,18 @@ from fastqnn_kernels.data.samples import Samples
 
 from .._fit.solvers.base import Solver
 from .._model.model import Link
+from .._support.rules import one_of
 from . import checks
 from .base import NetworkEstimator
 
 
 class QNNRegressor(RegressorMixin, NetworkEstimator):
-    """A quantum neural network for regression: one hidden layer of staircase units.
+    """A quantum neural network for regression: hidden layers of staircase units.
 
     Parameters
     ----------
-    n_hidden : int or "auto"
-        Hidden units in each member.
+    n_hidden : int, tuple of int or "auto"
+        The units in each hidden layer of a member. A number is one layer.
     n_levels : int
         Steps in each unit's staircase. 1 gives an ordinary network.
     slope : float
@@ -52,7 +53,7 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
     target_error : float or None
         Stop when the training error, in the targets' own units, is at most this.
     error_measure : "sum", "mean" or "max"
-        What `target_error` limits: the sum or mean of squared errors, or the largest error.
+        What `target_error` limits: the sum or mean of the loss, or the largest error.
     n_iter_no_change : int
         With `X_val` at a fixed penalty, stop after this many iterations without a better loss.
     dtype : "float32", "float64" or "auto"
@@ -68,6 +69,9 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         Returning True ends the fit.
     verbose : int
         Show a progress bar on standard error.
+    loss : "squared", "huber" or "poisson"
+        "huber" bears gross errors in the targets; its threshold follows the noise. "poisson" is
+        for counts and other targets that are not negative, and predicts positive means.
 
     Attributes
     ----------
@@ -81,11 +85,12 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
     """
 
     _has_classes, _losses = False, VALUE_LOSSES
+    _rules: ClassVar[dict] = {**NetworkEstimator._rules, "loss": [one_of(*VALUE_LOSSES)]}
     n_outputs_ = property(lambda self: self.network_.n_outputs)
 
     def __init__(
         self,
-        n_hidden: int | str = "auto",
+        n_hidden: int | tuple[int, ...] | str = "auto",
         *,
         n_levels: int = 3,
         slope: float = 2.0,
@@ -108,6 +113,7 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         random_state: Any = None,
         callback: Callable | None = None,
         verbose: int = 0,
+        loss: str = "squared",
     ) -> None:
         self._store(locals())
 
@@ -119,6 +125,7 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         targets = checks.readable(y).reshape(len(y), -1)
         if not checks.is_finite(targets):
             raise ValueError("Input y contains NaN or infinity.")
+        self._losses[self.loss].check(targets)
         samples = Samples(X, targets, checks.check_weights(sample_weight, X))
         return link or Link(is_flat=np.ndim(y) == 1), samples
 
@@ -129,4 +136,5 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
+        tags.target_tags.positive_only = self.loss == "poisson"
         return tags

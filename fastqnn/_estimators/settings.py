@@ -30,8 +30,12 @@ _FLOATS = (np.float32, np.float64)
 _PRECISION = Rule(
     "one of those types", lambda value: isinstance(value, type | np.dtype) and value in _FLOATS
 )
+_WIDTHS = Rule(
+    "a tuple with one such integer for each hidden layer",
+    lambda value: isinstance(value, tuple | list) and value and all(map(COUNT.holds, value)),
+)
 RULES: dict[str, list[Rule]] = {
-    "n_hidden": [COUNT, AUTO],
+    "n_hidden": [AUTO, COUNT, _WIDTHS],
     "n_levels": [COUNT],
     "slope": [number(1e-6, 1e6, "[]")],
     "jump_span": [number(0, 1e6, "[]")],

@@ -59,7 +59,7 @@ class TableModel(Saveable):
         return self.estimator_.classes_
 
     @property
-    def feature_names_in_(self) -> NDArray:
+    def feature_names_in_(self) -> NDArray:  # type: ignore[override]
         return np.array([column["name"] for column in self.columns_], object)
 
     def transform(self, X: Any, notify: Notify = warnings.warn) -> NDArray[np.float64]:

@@ -63,13 +63,39 @@ def _lines(lines: Iterable[str]) -> str:
     return "\n".join(lines)
 
 
+def _in_blocks(values: NDArray) -> NDArray:
+    """With zeros for further units, up to a whole block."""
+    return np.pad(values, [(0, -len(values) % _BLOCK)] + [(0, 0)] * (values.ndim - 1))
+
+
+def _joined_layers(parts: Parts) -> tuple[list[list[int]], dict[str, NDArray]]:
+    """A row of model.c.in's `layers` for each hidden layer, and all their arrays end to end."""
+    rows, hidden = [], []
+    mixing: list[NDArray] = []
+    n_units = n_weights = 0
+    for *layers, output in parts.terms:
+        for number, (weights, bias, jumps) in enumerate(layers):
+            weights = _in_blocks(weights)
+            mixed_at = sum(map(len, mixing)) if number == len(layers) - 1 else -1
+            rows.append([number, weights.shape[1], len(weights), n_units, n_weights, mixed_at])
+            hidden.append((weights.ravel(), _in_blocks(bias), _in_blocks(jumps)))
+            n_units, n_weights = n_units + len(weights), n_weights + weights.size
+        mixing.append(_in_blocks(output.weights.T))
+    joined = map(np.concatenate, zip(*hidden, strict=True))
+    arrays = dict(zip(("hidden_weights", "hidden_bias", "jumps"), joined, strict=True))
+    return rows, arrays | {
+        "output_weights": np.concatenate(mixing).T,
+        "output_bias": np.sum([term[-1].bias for term in parts.terms], axis=0),
+    }
+
+
 def _source_fields(parts: Parts) -> dict[str, str]:
     network, real = parts.network, parts.network.dtype
-    n_inputs, (n_hidden,), n_levels, n_outputs = network.architecture[:4]
-    single, padding = real == np.float32, (0, -n_hidden % _BLOCK)
+    single, is_exponential = real == np.float32, network.output_activation == "exp"
+    layers, arrays = _joined_layers(parts)
     amplitude = 2 if network.activation == "tanh" else 1
     gain = amplitude * network.slope / math.log(2)
-    jumps = np.pad(network.jumps.astype(np.float64), (padding, (0, 0)))
+    jumps = arrays.pop("jumps")
     middles = (jumps.min(axis=1, keepdims=True) / 2 + jumps.max(axis=1, keepdims=True) / 2).astype(
         real
     )
@@ -78,10 +104,12 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     settings = {
         "SINGLE": single,
         "EXPONENT_LIMIT": parts.limits.exponent,
-        "N_FEATURES": n_inputs,
-        "N_HIDDEN": len(jumps),
-        "N_LEVELS": n_levels,
-        "N_OUTPUTS": n_outputs,
+        "N_FEATURES": network.n_inputs,
+        "N_LAYERS": len(layers),
+        "N_BETWEEN": max((row[2] for row in layers if row[-1] < 0), default=0),
+        "N_LEVELS": network.n_levels,
+        "N_OUTPUTS": network.n_outputs,
+        "EXPONENTIAL": is_exponential,
         "N_TIMES": 0 if parts.basis is None else parts.basis.shape[0],
         "N_TERMS": 0 if parts.basis is None else parts.basis.shape[1],
         "SHARED_EXPONENTIAL": shared,
@@ -91,28 +119,30 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     }
     in_own_precision = {
         "gain": gain,
-        "level_height": amplitude / n_levels,
+        "level_height": amplitude / network.n_levels,
         "input_limit": parts.limits.input,
-        "hidden_weights": np.pad(network.hidden_weights, (padding, (0, 0))),
-        "hidden_bias": np.pad(network.hidden_bias, padding),
         "anchors": anchors,
         "factors": np.exp2(gain * (anchors - jumps)),
-        "output_weights": np.pad(network.output_weights, ((0, 0), padding)),
-        "output_bias": network.output_bias,
+        **arrays,
     }
     in_double = {
         "basis": parts.basis,
         "fills": parts.fills,
         "input_offset": network.input_offset,
         "input_reciprocal": 1 / network.input_scale,
-        "output_offset": network.output_offset,
+        "output_offset": None if is_exponential else network.output_offset,
+        "output_factor": np.exp(network.output_offset) if is_exponential else None,
         "output_scale": network.output_scale,
     }
     defines = [f"#define {name} {int(value)}" for name, value in settings.items()]
     tables = [_constant(name, values, real) for name, values in in_own_precision.items()]
     tables += [_constant(name, v, np.float64) for name, v in in_double.items() if v is not None]
     series = f"#define POWER_SERIES(f) {_power_series(7 if single else 14)}"
-    return {"settings": _lines([*defines, series]), "tables": _lines(tables)}
+    return {
+        "settings": _lines([*defines, series, f"#define SMALLEST_SHARE {parts.limits.share!r}"]),
+        "layers": _layout((len(layers), 6), "%d") % tuple(np.ravel(layers).tolist()),
+        "tables": _lines(tables),
+    }
 
 
 def _check_prefix(prefix: str | None, source: Path) -> str:

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from fastqnn_kernels.model.architecture import Layer
+
 from .. import __version__
 from .._io.atomic import replacing
+from .._model.network import Network
 from .._support.extras import require
 from ._parts import Parts, parts_of
 
@@ -69,21 +72,37 @@ def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> str:
     return graph.cast(x, dtype, network.dtype)
 
 
-def _layers(graph: _Graph, parts: Parts, x: str) -> str:
-    network, real = parts.network, parts.network.dtype
-    weights, jumps = network.hidden_weights.astype(np.float64), network.jumps.astype(np.float64)
-    n_levels, activation = jumps.shape[1], "Tanh" if network.activation == "tanh" else "Sigmoid"
-    steep = (network.slope * weights.T).astype(real)
-    shifts = (network.slope * (network.hidden_bias - jumps.T)).astype(real)
-    # Levels share one product: on batches that takes half the time of a plain unit for each.
-    if n_levels == 1:
-        sums = [graph.add("Gemm", x, steep, shifts[0])]
-    else:
-        product = graph.add("MatMul", x, steep)
-        sums = [graph.add("Add", product, shift) for shift in shifts]
-    hidden = reduce(partial(graph.add, "Add"), (graph.add(activation, z) for z in sums))
-    mixing = (network.output_weights.T / n_levels).astype(real)
-    return graph.add("Gemm", hidden, mixing, network.output_bias)
+def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], x: str) -> str:
+    """Each layer's result is the sum of its levels; the next layer's weights make it their mean."""
+    real, activation = network.dtype, "Tanh" if network.activation == "tanh" else "Sigmoid"
+    share = 1.0
+    for weights, bias, jumps in layers[:-1]:
+        steep = (network.slope * share * weights.T).astype(real)
+        shifts = (network.slope * (bias - jumps.T)).astype(real)
+        # Levels share one product: on batches that takes half the time of a plain unit for each.
+        if network.n_levels == 1:
+            sums = [graph.add("Gemm", x, steep, shifts[0])]
+        else:
+            product = graph.add("MatMul", x, steep)
+            sums = [graph.add("Add", product, shift) for shift in shifts]
+        x = reduce(partial(graph.add, "Add"), (graph.add(activation, z) for z in sums))
+        share = 1 / network.n_levels
+    weights, bias, _ = layers[-1]
+    return graph.add("Gemm", x, (share * weights.T).astype(real), bias.astype(real))
+
+
+def _outputs(graph: _Graph, parts: Parts, x: str, given: np.dtype) -> str:
+    network, dtype = parts.network, parts.network.dtype
+    y = reduce(partial(graph.add, "Add"), (_term(graph, network, term, x) for term in parts.terms))
+    is_exponential = network.output_activation == "exp"
+    if is_exponential or network.output_offset.any() or (network.output_scale != 1).any():
+        y, dtype = graph.cast(y, dtype, np.float64), np.dtype(np.float64)
+        y = graph.add("Mul", y, network.output_scale)
+        if is_exponential:
+            limit = parts.limits.exponent * np.log(2)
+            y = graph.add("Clip", y, -limit, limit)
+        y = graph.add("Add", y, network.output_offset)
+    return graph.cast(graph.add("Exp", y) if is_exponential else y, dtype, given)
 
 
 def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) -> list[Any]:
@@ -110,11 +129,11 @@ def to_onnx(model: Any, path: str | os.PathLike, input_dtype: DTypeLike = "float
     if given not in (np.float32, np.float64):
         raise ValueError(f"input_dtype must be float32 or float64, got {given}.")
     network, helper = parts.network, graph.onnx.helper
-    y, dtype = _layers(graph, parts, _scaled_inputs(graph, parts, given)), network.dtype
-    if network.output_offset.any() or (network.output_scale != 1).any():
-        y = graph.add("Mul", graph.cast(y, dtype, np.float64), network.output_scale)
-        y, dtype = graph.add("Add", y, network.output_offset), np.dtype(np.float64)
-    graph.add("Identity", graph.cast(y, dtype, given), name="outputs")
+    graph.add(
+        "Identity",
+        _outputs(graph, parts, _scaled_inputs(graph, parts, given), given),
+        name="outputs",
+    )
     outputs = [graph.port("outputs", given, network.n_outputs)]
     if parts.link.classes is not None:
         outputs += _class_outputs(graph, parts, parts.link.classes, given)

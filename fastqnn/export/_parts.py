@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
+from fastqnn_kernels.model.architecture import Layer
 from fastqnn_kernels.model.limits import LIMITS, Limits
 
 from .._model.model import Link, Model
@@ -24,6 +26,11 @@ class Parts(NamedTuple):
         if self.basis is None:
             return (self.network.n_inputs,)
         return (self.network.n_inputs // self.basis.shape[1], len(self.basis))
+
+    @property
+    def terms(self) -> list[tuple[Layer, ...]]:
+        """Stacks of layers, in float64, whose outputs add up to the network's."""
+        return [member.layers(np.dtype(np.float64)) for member in self.network._terms()]
 
     @property
     def limits(self) -> Limits:

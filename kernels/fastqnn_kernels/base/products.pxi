@@ -16,6 +16,8 @@ ctypedef fused Width:
 
 cdef enum:
     BLOCK_ROWS = 6
+    # The numbers in 16 bytes.
+    QUAD = 16 * LANES // VECTOR_BYTES
 
 cdef struct Coefficients:
     const real* values
@@ -101,10 +103,34 @@ cdef void combine(
             k += LANES
 
 
-cdef inline void add_neighbours(unaliased out, const real* values, index count) noexcept nogil:
+cdef inline void add_neighbours(unaliased out, const real* values) noexcept nogil:
+    """Two vectors to one. No number leaves its 16 bytes, since shuffles across them are slow."""
+    cdef const vector* pair = <const vector*>values
+    cdef index k, at
+    if HAS_SHUFFLES:
+        (<vector*>out)[0] = even_lanes(pair[0], pair[1]) + odd_lanes(pair[0], pair[1])
+        return
+    for k in range(LANES):
+        at = k % QUAD * 2 // QUAD * LANES + k // QUAD * QUAD + k * 2 % QUAD
+        out[k] = values[at] + values[at + 1]
+
+
+cdef inline void add_lanes(unaliased out, const real* vectors) noexcept nogil:
+    """The sum of each of QUAD vectors, as a tree of neighbours."""
+    cdef real halves[2 * LANES]
+    cdef real parts[LANES]
     cdef index k
-    for k in range(count):
-        out[k] = values[2 * k] + values[2 * k + 1]
+    if SINGLE:
+        add_neighbours(halves, vectors)
+        add_neighbours(halves + LANES, vectors + 2 * LANES)
+        vectors = halves
+    add_neighbours(parts, vectors)
+    for k in range(QUAD):
+        out[k] = parts[k]
+        if VECTOR_BYTES > 16:
+            out[k] += parts[QUAD + k]
+        if VECTOR_BYTES > 32:
+            out[k] += parts[2 * QUAD + k] + parts[3 * QUAD + k]
 
 
 cdef inline void dots_block(
@@ -113,7 +139,7 @@ cdef inline void dots_block(
 ) noexcept nogil:
     cdef vector sums[BLOCK_ROWS * 4 * LANES]
     cdef real lanes[BLOCK_ROWS * 4 * LANES]
-    cdef real halves[BLOCK_ROWS * 4 * LANES]
+    cdef real totals[BLOCK_ROWS * 4]
     cdef vector nothing, value
     cdef index n_left = sizeof(height[0]), n_right = sizeof(width[0])
     cdef index parts = VECTOR_BYTES // sizeof(vector), count = n_left * n_right
@@ -123,28 +149,24 @@ cdef inline void dots_block(
         for j in range(n_right * parts):
             sums[i * n_right * parts + j] = nothing
     for k in range((length + LANES - 1) // LANES):
-        for i in range(n_left):
-            for j in range(n_right):
-                for part in range(parts):
-                    value = (<vector*>(left + i * stride))[k * parts + part]
+        for part in range(parts):
+            for i in range(n_left):
+                value = (<vector*>(left + i * stride))[k * parts + part]
+                hold_in_register(value)
+                for j in range(n_right):
                     sums[(i * n_right + j) * parts + part] += (
                         value * (<vector*>(right + j * stride))[k * parts + part]
                     )
     for i in range(n_left):
         for j in range(n_right * parts):
             (<vector*>lanes)[i * n_right * parts + j] = sums[i * n_right * parts + j]
-    # Halving all the sums together takes far fewer shuffles than reducing each in turn.
-    add_neighbours(halves, lanes, count * LANES // 2)
-    if LANES >= 4:
-        add_neighbours(lanes, halves, count * LANES // 4)
-    if LANES >= 8:
-        add_neighbours(halves, lanes, count * LANES // 8)
-    if LANES >= 16:
-        add_neighbours(lanes, halves, count * LANES // 16)
+    # Reducing several sums together takes far fewer shuffles than reducing each in turn.
+    fill(lanes + count * LANES, (round_up(count, QUAD) - count) * LANES, 0)
+    for k in range(round_up(count, QUAD) // QUAD):
+        add_lanes(totals + k * QUAD, lanes + k * QUAD * LANES)
     for i in range(n_left):
         for j in range(n_right):
-            k = i * n_right + j
-            out[i * out_stride + j] += lanes[k] if LANES & (4 | 16) else halves[k]
+            out[i * out_stride + j] += totals[i * n_right + j]
 
 
 cdef void dots_strip(

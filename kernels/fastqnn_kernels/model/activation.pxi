@@ -5,6 +5,9 @@
 # exp(a s (z - theta)) = exp(a s (z - anchor)) * factor. Jumps too far apart for that product to
 # stay in range get an exponential each.
 
+cdef enum:
+    ACTIVATED_AT_ONCE = 1024
+
 ctypedef fused Levels:
     One
     Two
@@ -36,6 +39,7 @@ cdef struct Staircases:
     real level_slope
     index group
     bint equal_units  # all have the same jumps
+    bint one_quotient  # see `use_one_quotient`
     index level_stride
     real* anchors
     real* factors
@@ -96,6 +100,40 @@ cdef void load_jumps(Staircases* stairs, const double* start, const double* move
     stairs.equal_units = True
 
 
+cdef void use_one_quotient(Staircases* stairs) noexcept nogil:
+    """For values alone, where it stays in range: the sum of two or three t with one division.
+
+    With g the shared exponential, and a, b, c the sums of the factors taken one, two and three at
+    a time, three t add up to (3 + 2 a g + b g^2) / (1 + a g + b g^2 + c g^3). These coefficients
+    replace the factors. The denominator may overflow only where the sum rounds to zero anyway.
+    """
+    cdef index j, step = stairs.level_stride
+    cdef real* f = stairs.factors
+    cdef double first, second, third, widest = 1, largest_b = 1, digits = MANTISSA_BITS + 1
+    if stairs.group == 1 or not 2 <= stairs.levels <= 3:
+        return
+    for j in range(stairs.units):
+        first, second, third = f[j], f[step + j], f[2 * step + j] if stairs.levels == 3 else 0
+        widest = max(widest, first, second, third)
+        largest_b = max(largest_b, first * second + (first + second) * third)
+    cdef double limit = log2(widest) + digits
+    if 2 * limit + log2(largest_b) > EXPONENT_BIAS + 1 - digits:
+        return
+    stairs.one_quotient, stairs.exponent_limit = True, <real>limit
+    for j in range(stairs.units):
+        first, second, third = f[j], f[step + j], f[2 * step + j] if stairs.levels == 3 else 0
+        f[j] = <real>(first + second + third)
+        f[step + j] = <real>(first * second + (first + second) * third)
+        if stairs.levels == 3:
+            f[2 * step + j] = <real>(first * second * third)
+
+
+cdef inline real sum_of_levels(index n, real g, real a, real b, real c) noexcept nogil:
+    if n == 2:
+        return (a * g + <real>2) / ((b * g + a) * g + <real>1)
+    return ((b * g + (a + a)) * g + <real>3) / (((c * g + b) * g + a) * g + <real>1)
+
+
 cdef inline real bell(real t) noexcept nogil:
     # t (1 - t), written so that it rounds to zero and never becomes a slow subnormal number.
     t -= <real>0.5
@@ -114,13 +152,26 @@ cdef inline void activate_group(
     cdef real limit = stairs.exponent_limit, anchor = anchors[0], factor_0 = factors[0]
     cdef real factor_1 = factors[step] if n > 1 else one
     cdef real factor_2 = factors[2 * step] if n > 2 else one
+    cdef real growths[ACTIVATED_AT_ONCE]
     cdef real growth, total, bells, before, t_0, t_1 = 0, t_2 = 0
+    # Two short chains of dependent operations overlap far better than one long one.
     for k in range(width):
         if Wanted is UnitPerLane:
-            anchor, factor_0 = anchors[k], factors[k]
+            anchor = anchors[k]
+        growths[k] = power_of_two(clamp(gain * (sums[k] - anchor), limit))
+    if (Wanted is Values or Wanted is UnitPerLane) and n > 1 and stairs.one_quotient:
+        for k in range(width):
+            if Wanted is UnitPerLane:
+                factor_0, factor_1 = factors[k], factors[step + k]
+                factor_2 = factors[2 * step + k] if n > 2 else one
+            hidden[k] = one - height * sum_of_levels(n, growths[k], factor_0, factor_1, factor_2)
+        return
+    for k in range(width):
+        if Wanted is UnitPerLane:
+            factor_0 = factors[k]
             factor_1 = factors[step + k] if n > 1 else one
             factor_2 = factors[2 * step + k] if n > 2 else one
-        growth = power_of_two(clamp(gain * (sums[k] - anchor), limit))
+        growth = growths[k]
         total = t_0 = one / (one + growth * factor_0)
         if n > 1:
             t_1 = one / (one + growth * factor_1)
@@ -146,11 +197,10 @@ cdef inline void activate_group(
                 jump_slopes_2[k] = -slope * bell(t_2)
 
 
-cdef void activate(
+cdef inline void activate_piece(
     Wanted* wanted, const Staircases* stairs, index unit, index width, const real* sums,
     real* hidden, real* slopes, real* jump_slopes, index level_step,
 ) noexcept nogil:
-    """One unit over a row of samples or, for UnitPerLane, every unit of one sample."""
     cdef index n, at, level = 0
     cdef real* f
     while level < stairs.levels:
@@ -167,3 +217,16 @@ cdef void activate(
             activate_group(<One*>NULL, wanted, stairs, at, level == 0, width, sums, hidden,
                            slopes, f, NULL, NULL)
         level += n
+
+
+cdef void activate(
+    Wanted* wanted, const Staircases* stairs, index unit, index width, const real* sums,
+    real* hidden, real* slopes, real* jump_slopes, index level_step,
+) noexcept nogil:
+    """One unit over a row of samples or, for UnitPerLane, a layer's units for one sample."""
+    cdef index k = 0
+    while k < width:
+        activate_piece(wanted, stairs, unit + k if Wanted is UnitPerLane else unit,
+                       min(ACTIVATED_AT_ONCE, width - k), sums + k, hidden + k, slopes + k,
+                       jump_slopes + k, level_step)
+        k += ACTIVATED_AT_ONCE

@@ -104,6 +104,7 @@ cdef class Predictor:
             raise ValueError("The arrays do not have the architecture's sizes.")
         create_stack(self.members + m, s, architecture, self.workspace)
         load_stack(self.members + m, &parameters[0], self.workspace.doubles(s.levels * s.units))
+        use_one_quotient(&self.members[m].stairs)
         self.columns[m] = transpose_layers(self.members + m, self.workspace)
         self.most_units = max(self.most_units, s.units)
         self.most_hidden_rows = max(self.most_hidden_rows, hidden_rows(&s))

@@ -52,10 +52,19 @@ cdef inline Products summed(Products products, index n_terms, index term_step) n
     return products
 
 
+cdef inline void multiply_three(
+    unaliased out, const real* a, const real* b, const real* c, index count
+) noexcept nogil:
+    cdef index k
+    for k in range(count):
+        out[k] = a[k] * b[k] * c[k]
+
+
 cdef void make_products(
     real* out, const Products* products, index start, index count, const real* weights,
     const Tile* tile,
 ) noexcept nogil:
+    """Only products of one term may have `weights`."""
     cdef index i, j, _, term, stride = tile.stride
     cdef const real* first
     cdef const real* second
@@ -68,12 +77,13 @@ cdef void make_products(
         i, j = start // products.n_second, start % products.n_second
     for _ in range(count):
         first, second = products.first + i * stride, products.second + j * stride
-        multiply(out, first, second, tile.width)
+        if weights != NULL:
+            multiply_three(out, first, second, weights, tile.width)
+        else:
+            multiply(out, first, second, tile.width)
         for term in range(1, products.n_terms):
             multiply_add(out, first + term * products.term_step,
                          second + term * products.term_step, tile.width)
-        if weights != NULL:
-            multiply_in_place(out, weights, tile.width)
         out += stride
         j += 1
         if products.n_second == SQUARES:
