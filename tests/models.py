@@ -15,6 +15,7 @@ from .voices import ENROLLED, RATE, speak
 SAMPLES = Path(__file__).parent / "model_files"
 LABELS = np.array(['a"b */ ??/', "=1+1\\", "北京"])
 SMALL = {"n_hidden": 3, "n_members": 2, "max_iter": 9, "random_state": 0}
+DEEP = SMALL | {"n_hidden": (5, 3, 2)}
 
 
 def inputs_for(kind):
@@ -32,6 +33,10 @@ def make(kind):
     if kind == "regressor":
         solver = fastqnn.LevenbergMarquardt("cg")
         return fastqnn.QNNRegressor(solver=solver, init=(-1, 1), **SMALL).fit(X, np.c_[y, 1e6 - y])
+    if kind == "deep_counts":
+        return fastqnn.QNNRegressor(loss="poisson", **DEEP).fit(X, np.c_[classes, np.exp(y)])
+    if kind == "deep_classifier":
+        return fastqnn.QNNClassifier(**DEEP).fit(X, classes)
     if kind == "classifier":
         weights = {"北京": 2.0}
         return fastqnn.QNNClassifier(class_weight=weights, **SMALL).fit(
@@ -65,6 +70,8 @@ KINDS = [
     "basis",
     "table",
     "speakers",
+    "deep_counts",
+    "deep_classifier",
 ]
 
 

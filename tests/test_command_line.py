@@ -116,6 +116,19 @@ def test_regression_and_export(command, frame):
     assert command("predict", "two", "data.csv")[1].startswith("prediction_size,prediction_a\n")
 
 
+def test_depth_and_losses(command, frame):
+    frame["visits"] = np.round(2 * np.exp(np.tanh(frame["size"]))).astype(int)
+    frame[["a", "b", "c", "visits"]].to_csv("counts.csv", index=False)
+    _, output, messages = command(
+        "fit", "counts.csv", "--hidden", "6,4", "--loss", "poisson", "-o", "model", "--quiet"
+    )
+    assert (score_in(output) > 0.8, "regression of 'visits'" in messages) == (True, True)
+    assert (load("model").network_.widths[0], load("model").estimator_.loss) == ((6, 4), "poisson")
+    predicted = pd.read_csv(io.StringIO(command("predict", "model", "counts.csv")[1])).prediction
+    np.testing.assert_allclose(predicted, load("model").predict(frame))
+    assert command("export", "model", "-o", "m.c")[0] == 0
+
+
 def test_copies_of_a_row_do_not_flatter_the_held_out_score(command):
     noise = np.random.default_rng(0).normal(size=(40, 4)).repeat(4, axis=0)
     pd.DataFrame(noise, columns=list("abcd")).to_csv("copies.csv", index=False)
@@ -187,6 +200,9 @@ def test_speakers(command, voice_folder):
         ("fit data.csv -o model --target size --task classification", "too many"),
         ("fit data.csv -o model --encoding klingon", "--encoding"),
         ("fit data.csv -o model --hidden 0", "n_hidden"),
+        ("fit data.csv -o model --hidden 4,x", "'x' is not a whole number"),
+        ("fit data.csv -o model --target size --loss poisson", "column 'size': '-"),
+        ("fit data.csv -o model --task classification --loss huber", "is for regression"),
         ("fit . -o model", "no recordings"),
         ("predict data.csv data.csv", "not a fastqnn model"),
         ("reproduce speakers .", "no recordings"),

@@ -11,10 +11,11 @@ from .helpers import class_data, random_network, smooth_data
 
 @pytest.mark.parametrize("solver", [GradientDescent, PenaltyDescent])
 @pytest.mark.parametrize("loss", ["squared", "log"])
-def test_three_iterations_match_finite_differences(level, solver, loss):
+@pytest.mark.parametrize("widths", [3, (3, 2, 2)])
+def test_three_iterations_match_finite_differences(level, widths, solver, loss):
     rng = np.random.default_rng(0)
     (X, y), w = class_data(50), rng.uniform(0.5, 2, 50)
-    network = random_network(rng, 4, 3, 3, 3, slope=2.0)
+    network = random_network(rng, 4, widths, 3, 3, slope=2.0)
     net = twin.Net.of(network)
     mix, move = solver is PenaltyDescent, np.zeros(len(net.p))
     weights, jumps = np.split(np.arange(len(net.p)), [net.n_weights])

@@ -33,9 +33,11 @@ def row_by_row(handle, X, out):
         forward(handle, X[k], out[k])
 
 
-def test_numba_gets_the_networks_own_bits(dtype):
+@pytest.mark.parametrize(("widths", "link"), [(9, "identity"), ((9, 4, 5), "exp")])
+def test_numba_gets_the_networks_own_bits(dtype, widths, link):
     rng = np.random.default_rng(0)
-    network, X = random_network(rng, 5, 9, 3, 2, "float32"), rng.normal(size=(40, 5)).astype(dtype)
+    network = random_network(rng, 5, widths, 3, 2, "float32", output_activation=link)
+    X = rng.normal(size=(40, 5)).astype(dtype)
     handle, expected, (singly, together) = network.handle, network(X), np.empty((2, 40, 2), dtype)
     del network
     gc.collect()
@@ -76,12 +78,13 @@ def test_the_documented_cython_host(tmp_path):
     run(sys.executable, "-m", "Cython.Build.Cythonize", "-i", "host.pyx", folder=tmp_path)
     code = """
 import numpy as np, fastqnn, host
-network = fastqnn.Network([[1.0, 2]], [0], [[0]], [[3]], [1])
+layers = [([[1.0, 2]], [0], [[0]]), ([[2]], [0], [[0]]), ([[3]], [1])]
+network = fastqnn.Network.from_layers(layers, output_activation="exp")
 host.predict(network.handle, np.array([[0.1, 0.2]]), out := np.empty((1, 1)))
 print(out[0, 0])
 """
     assert float(run(sys.executable, "-c", code, folder=tmp_path)) == pytest.approx(
-        3 * np.tanh(0.5) + 1
+        np.exp(3 * np.tanh(2 * np.tanh(0.5)) + 1)
     )
 
 

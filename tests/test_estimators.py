@@ -22,11 +22,23 @@ from .helpers import PLAIN, class_data, smooth_data
 
 
 @parametrize_with_checks(
-    [QNNRegressor(), QNNClassifier(), ProcessRegressor(), ProcessClassifier(), BasisExpansion()]
+    [
+        *(
+            QNNRegressor(),
+            QNNClassifier(),
+            ProcessRegressor(),
+            ProcessClassifier(),
+            BasisExpansion(),
+        ),
+        QNNRegressor((6, 4), loss="poisson", n_members=2),
+        QNNRegressor(6, loss="huber", n_members=2),
+    ]
 )
 def test_scikit_learn_checks(estimator, check):
     if "sample_weight_equivalence" in str(check):
         estimator = clone(estimator).set_params(alpha=1.0)
+    if "regressor_multioutput" in str(check) and estimator.loss == "poisson":
+        pytest.skip("this check ignores the tag for positive targets")
     check(estimator)
 
 
@@ -129,6 +141,7 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"loss": "log"}, "loss"),
         ({"n_hidden": 0}, "n_hidden"),
         ({"n_levels": 2.5}, "n_levels"),
         ({"slope": np.nan}, "slope"),

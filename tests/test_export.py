@@ -12,7 +12,7 @@ from fastqnn._estimators.table import TableModel
 from fastqnn.datasets import make_trig_patterns
 
 from . import models
-from .helpers import changed, class_data, random_network, smooth_data, wave_data
+from .helpers import changed, class_data, committee, random_network, smooth_data, wave_data
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -28,6 +28,9 @@ def make_case(kind):
             rng, 4, 7, int(n_levels), 3, dtype, slope=float(slope), activation=activation
         )
         return network, X, network(X)
+    if kind.startswith("deep network"):
+        members = [random_network(rng, 4, H, 2, 3) for H in [(5, 300, 2), 3, (9, 1)]]
+        return (network := committee(*members) if "unlike" in kind else members[0]), X, network(X)
     if kind == "wide":
         network, X = random_network(rng, 600, 3, 3, 1, "float32"), rng.normal(size=(9, 600))
         return network, X, network(X)
@@ -66,6 +69,10 @@ KINDS = [
         "numbered",
         "gaps",
         "pnn",
+        "deep network",
+        "deep network of unlike members",
+        "deep_counts",
+        "deep_classifier",
         "regressor",
         "classifier",
         "process_regressor",

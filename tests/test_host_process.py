@@ -51,6 +51,8 @@ def test_any_array_layout_gives_the_same_bits_and_is_not_written(tmp_path, dtype
         {"max_iter": 4, "solver": LevenbergMarquardt("cholesky"), **PLAIN},
         {"max_iter": 4, "solver": LevenbergMarquardt("cg"), **PLAIN},
         {"max_iter": 2, "solver": LevenbergMarquardt("dual"), **PLAIN},
+        {"max_iter": 3, "n_hidden": (12, 9), "solver": LevenbergMarquardt("cholesky"), **PLAIN},
+        {"max_iter": 3, "n_hidden": (30, 20), "solver": LevenbergMarquardt("cg"), **PLAIN},
         {"max_iter": 9, "solver": "gd", **PLAIN},
         {"max_iter": 3, "solver": "bqga", **PLAIN},
     ],
@@ -60,7 +62,8 @@ def test_the_number_of_threads_never_changes_the_bits(estimator, options):
     X, y = smooth_data(1100, 12) if estimator is QNNRegressor else class_data(700, 12, 2)
     many = np.tile(X, (20, 1))
     one, two = (
-        estimator(30, n_jobs=n, **options).fit(X, y).network_(many, n_jobs=n) for n in (1, 2)
+        estimator(30, n_jobs=n).set_params(**options).fit(X, y).network_(many, n_jobs=n)
+        for n in (1, 2)
     )
     np.testing.assert_array_equal(one, two)
 
@@ -133,15 +136,21 @@ busy.join()
         "QNNRegressor(solver='gd', max_iter=10**9, tol=0).fit(X, y)",
         "QNNRegressor(solver='gd', max_iter=10**9, tol=0, n_members=4).fit(X, y)",
         "QNNRegressor(solver='bqga', max_iter=10**9).fit(X, y)",
+        # The next three are each a single call of a kernel, of minutes.
+        "QNNRegressor(min(250, 10**9), solver=EXACT, alpha=0.0).fit(MANY[:10**9], MANY[:10**9, 0])",
+        "core.normal_equations(wide(min(250, 10**9)), MANY[:10**9], MANY[:10**9, 0])",
+        "wide(min(50_000, 10**9))(np.broadcast_to(MANY[0], (min(10**7, 10**9), 20)))",
         "minimize(numba.njit(lambda x: x.sum()), [(0, 1)] * 50, max_evaluations=10**13)",
     ],
 )
 def test_ctrl_c_ends_an_endless_run(call):
     code = f"""
 import numba, signal, numpy as np
-from fastqnn import QNNRegressor, minimize
+from fastqnn import LevenbergMarquardt, Network, QNNRegressor, core, minimize
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X, y = np.split(np.random.default_rng(0).normal(size=(500, 6)), [5], axis=1)
+MANY, EXACT = np.random.default_rng(0).normal(size=(400_000, 20)), LevenbergMarquardt("cholesky")
+wide = lambda n: Network(np.ones((n, 20)), 0, np.ones((n, 3)), np.ones((1, n)), 0)
 {call.replace("10**9", "2").replace("10**13", "9")}
 print("ready", flush=True)
 {call}

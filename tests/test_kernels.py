@@ -17,9 +17,9 @@ from .helpers import assert_close, changed, committee, random_network, run_pytho
 pytestmark = pytest.mark.usefixtures("level")
 
 
-@given(cases)
-def test_forward(dtype, case):
-    network, X, *_ = make(dtype, **case)
+@given(cases, st.sampled_from(["identity", "exp"]))
+def test_forward(dtype, case, link):
+    network, X, *_ = make(dtype, **case, output_activation=link)
     network = changed(network, input_offset=X[0], input_scale=2, output_offset=3, output_scale=0.5)
     assert_close(core.forward(network, X), twin.documented_outputs(network, X), dtype)
 
@@ -73,7 +73,9 @@ def test_forward_with_steep_slopes_and_distant_jumps(dtype, slope, spread):
 @pytest.mark.parametrize("middle", [-1, 0, 1])
 def test_staircases_are_exact_far_out_however_wide_they_are(dtype, n_levels, middle):
     for span in np.geomspace(0.1, 200, 40):
-        network = Network(np.ones((1, 1), dtype), [0], [[-span, span, middle * span][:n_levels]], [[1]], [0])
+        network = Network(
+            np.ones((1, 1), dtype), [0], [[-span, span, middle * span][:n_levels]], [[1]], [0]
+        )
         z = np.linspace(-span - 400, span + 400, 2001).astype(dtype)[:, None]
         error = network(z) - twin.documented_outputs(network, z)
         assert np.abs(error).max() < 4 * (1 + span) * np.finfo(dtype).eps
@@ -104,7 +106,9 @@ def test_derivatives_match_finite_differences(activation, widths):
     np.testing.assert_allclose(2 * gradient, numeric[: net.n_weights], atol=1e-6)
 
 
-@pytest.mark.parametrize(("loss", "jumps"), [("squared", False), ("squared", True), ("log", False)])
+@pytest.mark.parametrize(
+    ("loss", "jumps"), [("squared", False), ("squared", True), ("log", False), ("log", True)]
+)
 @given(cases)
 def test_normal_equations(dtype, loss, jumps, case):
     network, X, T, classes, w = make(dtype, **case)

@@ -21,13 +21,14 @@ from .helpers import PLAIN, class_data, random_network, smooth_data
         ("regression", {"alpha": 0.3, "factor": None}),
     ],
 )
-def test_ten_iterations_agree_with_the_twin(level, linear_solver, task, rules):
+@pytest.mark.parametrize("widths", [5, (4, 3)])
+def test_ten_iterations_agree_with_the_twin(level, widths, linear_solver, task, rules):
     rng = np.random.default_rng(1)
     X, y = class_data(90)
     if task == "regression":
         y = np.c_[smooth_data(90)[1], np.cos(X[:, 3])]
     w = rng.uniform(0.5, 2, len(X))
-    network = random_network(rng, 4, 5, 3, 2 if task == "regression" else 3, slope=2.5)
+    network = random_network(rng, 4, widths, 3, 2 if task == "regression" else 3, slope=2.5)
     solver = LevenbergMarquardt(
         linear_solver,
         damping=1e-3,

@@ -18,6 +18,9 @@ from .helpers import class_data, mangled, run_python, smooth_data
 
 pytestmark = pytest.mark.filterwarnings("ignore:Filled")
 SAMPLE = models.SAMPLES / "version_1"
+each_sample = pytest.mark.parametrize(
+    "sample", sorted(models.SAMPLES.glob("*/*.fqnn")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
 
 
 def rewritten(source, target, change):
@@ -43,16 +46,49 @@ def test_every_model_survives_save_pickle_and_joblib(tmp_path, kind):
         assert models.results_of(copy, kind) == expected
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("kind", models.KINDS)
-def test_files_of_every_format_version_still_open(version, kind):
-    folder = models.SAMPLES / f"version_{version}"
+@each_sample
+def test_files_of_every_format_version_still_open(tmp_path, sample):
+    folder, kind = sample.parent, sample.stem
     labels, numbers = json.loads((folder / "results.json").read_text())[kind]
     found = models.results_of(load(folder / f"{kind}.fqnn"), kind)
     assert found[0] == labels
     np.testing.assert_allclose(
         found[1], numbers, rtol=1e-6, atol=1e-3 if kind == "speakers" else 1e-5
     )
+    load(sample).save(tmp_path / "again")
+    assert models.results_of(load(tmp_path / "again"), kind) == found
+
+
+def test_every_version_has_samples():
+    for version in range(1, FORMAT_VERSION + 1):
+        assert len(list(models.SAMPLES.glob(f"version_{version}/*.fqnn"))) >= 7
+
+
+@pytest.mark.parametrize("kind", ["regressor", "classifier", "process_regressor"])
+def test_a_version_1_model_opens_whole(kind):
+    with zipfile.ZipFile(SAMPLE / f"{kind}.fqnn") as archive:
+        fitted = json.loads(archive.read("fastqnn.json"))["model"]["fitted"]
+        arrays = {
+            name: np.load(archive.open(entry["array"]))
+            for name, entry in fitted["network_"]["network"].items()
+            if isinstance(entry, dict)
+        }
+    model = load(SAMPLE / f"{kind}.fqnn")
+    assert [name for name in fitted if name[0] != "_" and not hasattr(model, name)] == []
+    assert (model.n_iter_, model.alpha_) == (fitted["n_iter_"], fitted["alpha_"])
+    assert len(arrays) == 9
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(getattr(model.network_, name), array, strict=True)
+
+
+@pytest.mark.parametrize("old", [b'"Numbers"', b'"is_flat"'])
+def test_a_part_or_field_from_a_later_release_is_not_ignored(tmp_path, old):
+    name, source = "fastqnn.json", models.SAMPLES / "version_2/regressor.fqnn"
+    path = rewritten(
+        source, tmp_path / "model", lambda e: e.update({name: e[name].replace(old, b'"new"')})
+    )
+    with pytest.raises(ModelFileError, match=r"\['new'\], from a newer fastqnn"):
+        load(path)
 
 
 def test_a_new_process_gets_the_same_bits_without_heavy_imports(tmp_path):
@@ -138,14 +174,9 @@ def test_hostile_files_are_refused(tmp_path, name, edit, message):
         load(path)
 
 
-@pytest.mark.parametrize("kind", models.KINDS)
-def test_fuzzed_files_load_or_are_refused(tmp_path, kind):
-    rng, source, path, refused = (
-        np.random.default_rng(0),
-        SAMPLE / f"{kind}.fqnn",
-        tmp_path / "model",
-        0,
-    )
+@each_sample
+def test_fuzzed_files_load_or_are_refused(tmp_path, sample):
+    rng, source, path, refused = np.random.default_rng(0), sample, tmp_path / "model", 0
     junk = [None, -1, 10**30, "x", [], {}, 0.5, True, {"array": "1.npy"}, {"tuple": []}]
 
     def spoil_a_value(entries):

@@ -147,8 +147,8 @@ def batches() -> None:
 def deep_prediction() -> None:
     rng = np.random.default_rng(0)
     heading(
-        "Deep networks against ONNX Runtime", "rows, inputs, hidden, outputs", "levels", "precision",
-        "fastqnn", "over one call", "over its best blocks", "C export, one core",
+        "Deep networks against ONNX Runtime", "rows, inputs, hidden, outputs", "levels",
+        "precision", "fastqnn", "over one call", "over its best blocks", "C export, one core",
     )  # fmt: skip
     for shape, n_levels in [
         ((100_000, 28, (64, 64), 10), 3),

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 
-from .workloads import PAPER, make_data, plain_model
+import fastqnn
+
+from .workloads import PAPER, make_data, make_network, plain_model
 
 
 class Predict:
@@ -42,3 +44,16 @@ class Answers:
 
     def time_predict_groups(self):
         self.model.predict_groups(self.frame, self.groups)
+
+
+class PredictDeep:
+    params, param_names = [1, 100_000], ("rows",)
+
+    def setup(self, n_rows):
+        if not hasattr(fastqnn, "Layer"):
+            raise NotImplementedError("This commit has one layer.")
+        self.network = make_network((n_rows, 28, (64, 64), 10), "float32")
+        self.X = np.random.default_rng(0).standard_normal((n_rows, 28), "float32")
+
+    def time_network(self, _):
+        self.network(self.X)

@@ -65,3 +65,16 @@ class Defaults(_Fit):
 
     def track_error(self, *_):
         return 1 - self.model.fit(self.X, self.y).score(*self.test)
+
+
+class DepthAndLosses(_Fit):
+    params = (["cholesky", "dual", "cg"], ["squared", "huber", "poisson"])
+    param_names = ("solver", "loss")
+
+    def setup(self, solver, loss):
+        if not hasattr(fastqnn, "Layer"):
+            raise NotImplementedError("This commit has one layer and one loss.")
+        shape, self.weights = (600, 8, (20, 10), 1), None
+        self.X, y = make_data(shape)
+        self.y = np.exp(y)
+        self.model = plain_model(shape, "float32", solver, loss=loss, max_iter=10)

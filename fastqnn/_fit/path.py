@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.data.folds import Folds, assign_folds, thin
+from fastqnn_kernels.data.losses import Huber
 from fastqnn_kernels.data.samples import Rows
 
 from .._support.workers import Workers
@@ -130,9 +131,32 @@ def _shrink_to_mean(plan: Plan, members: list[NDArray], factor: float) -> None:
         problem.silence_unused(parameters)
 
 
-def walk_path(plan: Plan, rng: np.random.Generator, reporter: Reporter) -> Trained | None:
+def _held_out_predictions(plan: Plan, members: list[Walker], folds: list[NDArray]) -> NDArray:
+    """For each row, from the member that left it out or else from them all."""
+    problem, X = plan.problem, plan.samples.X
+    predicted = problem.network_of([member.parameters for member in members])(X, n_jobs=plan.n_jobs)
+    for member, rows in zip(members, folds, strict=False):
+        predicted[rows] = problem.network_of([member.parameters])(X[rows], n_jobs=plan.n_jobs)
+    return predicted
+
+
+def _without_gross_errors(plan: Plan, loss: Huber, predicted: NDArray) -> Plan | None:
+    """A flexible network bends to reach a lone gross error, however little each row may pull."""
+    _, targets, weights = plan.samples
+    is_gross = loss.gross_errors(predicted - targets, weights) & (weights > 0)[:, None]
+    if not is_gross.any():
+        return None
+    # A row with other outputs to teach stays, and takes the prediction in the error's place.
+    weights = weights * ~is_gross.all(axis=1)
+    targets = np.where(is_gross, predicted, targets)
+    return plan._replace(samples=plan.samples._replace(targets=targets, weights=weights))
+
+
+def walk_path(
+    plan: Plan, rng: np.random.Generator, reporter: Reporter, is_screened: bool = False
+) -> Trained | None:
     """None if the rows cannot be split."""
-    problem, samples = plan.problem, plan.samples
+    problem, samples, fold_rows = plan.problem, plan.samples, []
     if plan.validation is not None:
         splits = [(problem.pack(samples)[0], problem.pack(plan.validation)[0])] * plan.n_members
         n_scored = len(plan.validation.X)
@@ -141,14 +165,20 @@ def walk_path(plan: Plan, rng: np.random.Generator, reporter: Reporter) -> Train
         folds = assign_folds(samples, problem.inputs, plan.groups, n_folds, rng)
         if not folds.rows:
             return None
-        splits, n_scored = _split_rows(plan, folds, rng), folds.n_groups
+        splits, n_scored, fold_rows = _split_rows(plan, folds, rng), folds.n_groups, folds.rows
     members = [
         Walker(training, held_out, plan.first_parameters(rng), int(rng.integers(2**63)))
         for training, held_out in splits
     ]
     with Workers(len(members), plan.n_threads, plan.n_jobs) as workers:
-        walk = _Walk(plan, workers, reporter)
-        best = walk.finish(walk.descend(members))
+        walk, screened = _Walk(plan, workers, reporter), None
+        best = walk.descend(members)
+        if isinstance(problem.loss, Huber) and not is_screened and walk.stop_reason != "callback":
+            predicted = _held_out_predictions(plan, best.members, fold_rows)
+            screened = _without_gross_errors(plan, problem.loss, predicted)
+        best = best if screened else walk.finish(best)
+    if screened:
+        return walk_path(screened, rng, reporter, True)
     trained = walk.calibrated(best)
     if not samples.has_classes and walk.has_baseline:
         _shrink_to_mean(plan, trained, trust(walk.losses, n_scored))

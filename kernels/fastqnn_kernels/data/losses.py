@@ -73,6 +73,11 @@ class Huber(Squared):
     def held_out(self, outputs: Scaling) -> Loss:
         return Loss("CappedLoss", Curvature.CONSTANT, scales=self.trained(outputs).scales)
 
+    def gross_errors(self, residuals: NDArray, weights: NDArray) -> NDArray[np.bool_]:
+        """The targets that are missed by far more than the noise, and than any usual target."""
+        noise = self.measure(residuals, weights).scale
+        return np.abs(residuals) > np.maximum(5 * noise, 2 * self.natural.scale)
+
 
 class Poisson(Squared):
     kernel, output_activation = Loss("PoissonLoss", Curvature.DIAGONAL), "exp"
