@@ -1,7 +1,9 @@
 """How the search kernels are compiled."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numba
 from llvmlite import ir
@@ -21,7 +23,13 @@ _OPTIONS: dict[str, Any] = {
 inlined: Any = numba.njit(**{"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS})
 
 
+_SOURCES = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
 def kernel(function: Callable) -> Any:
+    # The name decides the cache's file. Files outlive an upgrade, and Numba fails on one that names
+    # types which are gone. It also overlooks a change in a helper from another file.
+    function.__qualname__ += f"_{_SOURCES:x}"
     try:
         return numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
