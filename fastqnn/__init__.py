@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ._estimators.rejection import rejection_curve as rejection_curve
     from ._estimators.saving import load as load
     from ._estimators.speakers import SpeakerIdentifier as SpeakerIdentifier
-    from ._estimators.table import TableModel as TableModel
     from ._fit.reporting import Progress as Progress
     from ._fit.solvers.descent import GradientDescent as GradientDescent
     from ._fit.solvers.descent import PenaltyDescent as PenaltyDescent
@@ -50,7 +49,6 @@ _HOMES = {
     "QNNRegressor": "_estimators.regressor",
     "RejectionCurve": "_estimators.rejection",
     "SpeakerIdentifier": "_estimators.speakers",
-    "TableModel": "_estimators.table",
     "load": "_estimators.saving",
     "load_network": "_model.file",
     "minimize": "_minimize",

@@ -103,7 +103,8 @@ def _evaluator(
     )
     if threshold is not None:
         goal = goal._replace(loss=goal.loss._replace(scales=np.full(shape.n_outputs, threshold)))
-    problem = Problem(shape, loss, goal, inputs, outputs, network.dtype)
+    encoders = (network.encoder, network.encoder) if network.encoder else None
+    problem = Problem(shape, loss, goal, inputs, outputs, network.dtype, encoders)
     return problem, problem.evaluator(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
 
 

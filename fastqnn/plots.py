@@ -71,7 +71,7 @@ def _staircase(network: Network, jumps: NDArray, sums: NDArray) -> NDArray:
 def _sums(network: Network, layer: int, units: list[int], inputs: NDArray) -> NDArray:
     """The weighted inputs of some units of one layer, (K, units)."""
     weights, bias = (values[units] for values in network.layers[layer][:2])
-    scaled = (inputs - network.input_offset) / network.input_scale
+    scaled = network.features(inputs)
     if layer == 0:
         return scaled @ weights.T + bias
     below = [*network.layers[:layer], (weights, bias)]
@@ -89,7 +89,7 @@ def staircases(
 
     `units` are places in the hidden layer `layer`: by default, the six that weigh most in the next.
     """
-    network, inputs = model.network_, model._inputs(X)
+    network, inputs = model.network_, model.network_inputs(X)
     if layer not in range(depth := len(network.layers) - 1):
         raise ValueError(f"layer must be from 0 to {depth - 1}, got {layer!r}.")
     labels = np.zeros(len(inputs)) if y is None else column_or_1d(y)

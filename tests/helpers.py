@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 
 from fastqnn import Network
 
@@ -82,3 +83,20 @@ def mangled(data, rng, alphabet=None):
         else:
             del data[at:]
     return bytes(data)
+
+
+def mixed_table(n_rows, seed=0):
+    """A frame with every kind of column, and a target that depends on each."""
+    rng = np.random.default_rng(seed)
+    size, shop, is_new = rng.normal(size=n_rows), *rng.integers([[20], [2]], size=(2, n_rows))
+    colour, hours = rng.integers(3, size=n_rows), rng.integers(24 * 900, size=n_rows)
+    is_gap = np.arange(n_rows) % 7 == 1
+    y = np.where(is_gap, 2, size + (size > 0.5)) + colour * is_new + shop % 3 + (hours % 24 > 11)
+    table = {
+        "size": np.where(is_gap, np.nan, size),
+        "colour": np.array(['r"e*/d ??/', "=1+1\\", "北京"])[colour],
+        "shop": [f"shop {number}" for number in shop],
+        "is_new": is_new.astype(bool),
+        "when": np.datetime64("2021-01-01", "us") + hours.astype("m8[h]"),
+    }
+    return pd.DataFrame(table), y + 0.05 * rng.normal(size=n_rows)

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import fastqnn
-from fastqnn._estimators.table import TableModel
 from fastqnn._model.file import FORMAT_VERSION
 
-from .helpers import class_data, smooth_data, wave_data
+from .helpers import class_data, mixed_table, smooth_data, wave_data
 from .voices import ENROLLED, RATE, speak
 
 SAMPLES = Path(__file__).parent / "model_files"
@@ -24,6 +24,8 @@ def inputs_for(kind):
         return [(speak(name, 1, 9), RATE) for name in ENROLLED]
     if kind == "table":
         return {"size": [0.5, None, -1.0], "colour": ["red", "blue", "red"]}
+    if kind == "default":
+        return mixed_table(9, seed=5)[0]
     return wave_data([16] * 9, seed=5)[0] if kind.startswith("process") or kind == "basis" else X
 
 
@@ -53,11 +55,11 @@ def make(kind):
     if kind == "basis":
         return fastqnn.BasisExpansion("fourier", 3).fit(curves)
     if kind == "table":
-        columns = [
-            {"name": "size", "fill": 0.25},
-            {"name": "colour", "categories": ["blue", "red"]},
-        ]
-        return TableModel._of(columns, ["price"], fastqnn.QNNRegressor(**SMALL).fit(X[:, :3], y))
+        sizes, colours = np.where(classes, X[:, 0], np.nan), np.where(y > 0, "red", "blue")
+        table = pd.DataFrame({"size": sizes, "colour": colours})
+        return fastqnn.QNNRegressor(**SMALL).fit(table, y)
+    if kind == "default":
+        return fastqnn.QNNRegressor(n_members=1, random_state=0).fit(*mixed_table(400))
     model = fastqnn.SpeakerIdentifier("paper", classifier=fastqnn.QNNClassifier(**SMALL))
     return model.fit([(speak(name, 4, 0), RATE) for name in ENROLLED], ENROLLED)
 
@@ -72,6 +74,7 @@ KINDS = [
     "speakers",
     "deep_counts",
     "deep_classifier",
+    "default",
 ]
 
 

@@ -79,12 +79,10 @@ def test_classes_from_fit_to_predict(command, frame):
         "classification of 'species'",
         "'id' (an identifier)",
         "empty or NA; the first is on line 7",
-        "Filled 1 ",
     ):
         assert notice in messages
     output = command("predict", "model", "data.csv", "--probabilities")[1]
-    with pytest.warns(UserWarning, match="Filled"):
-        expected = [label.replace("=", "'=") for label in load("model").predict(frame)]
+    expected = [label.replace("=", "'=") for label in load("model").predict(frame)]
     assert pd.read_csv(io.StringIO(output)).prediction.tolist() == expected
     assert score_in(command("evaluate", "model", "data.csv")[1]) > 0.8
 
@@ -123,7 +121,7 @@ def test_depth_and_losses(command, frame):
         "fit", "counts.csv", "--hidden", "6,4", "--loss", "poisson", "-o", "model", "--quiet"
     )
     assert (score_in(output) > 0.8, "regression of 'visits'" in messages) == (True, True)
-    assert (load("model").network_.widths[0], load("model").estimator_.loss) == ((6, 4), "poisson")
+    assert (load("model").network_.widths[0], load("model").loss) == ((6, 4), "poisson")
     predicted = pd.read_csv(io.StringIO(command("predict", "model", "counts.csv")[1])).prediction
     np.testing.assert_allclose(predicted, load("model").predict(frame))
     assert command("export", "model", "-o", "m.c")[0] == 0

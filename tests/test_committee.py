@@ -31,7 +31,7 @@ def test_no_group_lies_on_both_sides():
 
 def test_groups_stop_the_committee_from_memorising_them():
     rng = np.random.default_rng(0)
-    groups = np.repeat(np.arange(40), 10)
+    groups = rng.permutation(np.repeat(np.arange(40), 10))
     X = rng.normal(size=(40, 5))[groups] + 0.01 * rng.normal(size=(400, 5))
     y = rng.normal(size=40)[groups]
     assert QNNRegressor(random_state=0).fit(X, y).score(X, y) > 0.9
@@ -76,9 +76,11 @@ def test_probabilities_match_the_true_ones():
     assert np.abs(model.predict_proba(X[3000:])[:, 1] - truth[3000:]).mean() < 0.035
 
 
-@pytest.mark.parametrize("options", [{}, {"alpha": 0.1, "n_hidden": 8, "max_iter": 30}])
+@pytest.mark.parametrize(
+    "options", [{"n_hidden": 96}, {"alpha": 0.1, "n_hidden": 8, "max_iter": 30}]
+)
 def test_jumps_are_learned_under_log_loss(options):
     X, y = smooth_data(400)
     model = QNNClassifier(random_state=0, **options).fit(X, y > 0)
     assert model.history_["jumps_moved"].any()
-    assert model.network_.jumps.std(axis=0).min() > 1e-4
+    assert model.network_.layers[0].jumps.std(axis=0).min() > 1e-4

@@ -166,7 +166,6 @@ def test_bad_data_is_named():
     frame = pd.DataFrame(X, columns=list("abcd"))
     model, named = (QNNRegressor(2, max_iter=1, **PLAIN).fit(data, y) for data in (X, frame))
     for spoilt, message in [
-        (np.where(X > 1, np.nan, X), "NaN"),
         (np.where(X > 1, np.inf, X), "infinity"),
         (np.ma.masked_greater(X, 1), "masked"),
         (X[:0], "0 sample"),

@@ -8,11 +8,18 @@ import onnxruntime
 import pytest
 
 from fastqnn import ProcessClassifier, QNNClassifier, QNNRegressor, export, load, presets
-from fastqnn._estimators.table import TableModel
 from fastqnn.datasets import make_trig_patterns
 
 from . import models
-from .helpers import changed, class_data, committee, random_network, smooth_data, wave_data
+from .helpers import (
+    changed,
+    class_data,
+    committee,
+    mixed_table,
+    random_network,
+    smooth_data,
+    wave_data,
+)
 
 COMPILERS = [name for name in ("gcc", "clang") if shutil.which(name)]
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -41,12 +48,14 @@ def make_case(kind):
     elif kind == "numbered":
         model = QNNClassifier(**models.SMALL).fit(X, 10 * class_data(131)[1])
     elif kind == "gaps":
-        columns = [{"name": f'"{name}*/', "fill": 0.5} for name in "abcd"]
-        model, X[::3, 1] = (
-            TableModel._of(columns, ["y"], QNNRegressor(**models.SMALL).fit(X, y)),
-            np.nan,
-        )
-        return model, X, model.network_(np.nan_to_num(X, nan=0.5))
+        X[::3, 1] = np.nan
+        model = QNNRegressor(**models.SMALL).fit(X, y)
+    elif kind.startswith("default"):
+        table, y = mixed_table(600)
+        model = QNNRegressor(random_state=0) if kind == "default" else QNNClassifier(random_state=0)
+        inputs = model.fit(table, y if kind == "default" else y > 2).network_inputs(table)
+        # An export takes a date once, and works out its periods.
+        return model, inputs[:, :5].copy(), model.network_(inputs)
     elif kind == "pnn":
         X, y = make_trig_patterns(64)
         model = presets.walsh_pnn("lm", random_state=0).fit(X, y)
@@ -68,6 +77,8 @@ KINDS = [
         "offset",
         "numbered",
         "gaps",
+        "default",
+        "default classes",
         "pnn",
         "deep network",
         "deep network of unlike members",
@@ -79,6 +90,10 @@ KINDS = [
         "process_classifier",
     ),
 ]
+
+
+def as_given(kind, X):
+    return mixed_table(600)[0] if kind.startswith("default") else X
 
 
 def assert_same(actual, expected, model):
@@ -116,10 +131,10 @@ def test_c_reproduces_the_model(tmp_path, compiler, kind):
     if hasattr(model, "classes_"):
         labels = (ctypes.c_char_p * len(row)).in_dll(library, "net_labels")
         assert [labels[library.net_best_class(address(y))].decode() for y in outputs] == list(
-            map(str, model.predict(X))
+            map(str, model.predict(as_given(kind, X)))
         )
         library.net_probabilities(address(outputs[1]), address(row))
-        np.testing.assert_allclose(row, model.predict_proba(X)[1], atol=1e-5)
+        np.testing.assert_allclose(row, model.predict_proba(as_given(kind, X))[1], atol=1e-5)
 
 
 @pytest.mark.skipif(not (COMPILERS and shutil.which("nm")), reason="needs a C toolchain")
@@ -153,8 +168,8 @@ def test_onnx_runtime_reproduces_the_model(tmp_path, kind):
     outputs, *of_classes = onnxruntime.InferenceSession(path).run(None, {"X": X})
     assert_same(outputs, expected, model)
     if hasattr(model, "classes_"):
-        np.testing.assert_allclose(of_classes[0], model.predict_proba(X), atol=1e-5)
-        assert of_classes[1].tolist() == model.predict(X).tolist()
+        np.testing.assert_allclose(of_classes[0], model.predict_proba(as_given(kind, X)), atol=1e-5)
+        assert of_classes[1].tolist() == model.predict(as_given(kind, X)).tolist()
 
 
 @pytest.mark.parametrize("offset", [0.3, 1e4 + 1e-4])
@@ -174,9 +189,22 @@ def test_onnx_with_float32_input(tmp_path, offset):
 def test_what_cannot_be_exported_is_refused_by_name(tmp_path, write, name):
     for model, message in [
         (load(models.SAMPLES / "version_1/speakers.fqnn"), "SpeakerIdentifier"),
-        (load(models.SAMPLES / "version_1/table.fqnn"), r"text columns \['colour'\]"),
         (ProcessClassifier(**models.SMALL).fit(*wave_data([5, 9] * 6)), "unequal lengths"),
     ]:
         with pytest.raises(ValueError, match=message):
             write(model, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not COMPILERS, reason="needs a C compiler")
+def test_c_looks_up_categories_by_their_text(tmp_path):
+    table, y = mixed_table(200)
+    model = QNNRegressor(**models.SMALL).fit(table, y)
+    export.to_c(model, tmp_path / "net.c")
+    build = [COMPILERS[0], *STRICT, "-shared", "-fPIC", "net.c", "-o", "net.so"]
+    subprocess.run(build, cwd=tmp_path, check=True)
+    category = ctypes.CDLL(str(tmp_path / "net.so")).net_category
+    category.restype = ctypes.c_double
+    codes = [category(1, text.encode()) for text in table.colour]
+    assert codes == model.network_inputs(table)[:, 1].tolist()
+    assert np.isnan([category(1, b"shop 1"), category(0, b""), category(99, b"")]).all()

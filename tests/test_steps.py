@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from fastqnn._fit.problem import Problem
@@ -136,3 +136,21 @@ def test_an_error_in_the_evaluator_reaches_the_caller_and_spoils_nothing(method)
     with pytest.raises(OSError, match="rows are gone"):
         any(step.step_at(it.net.p, 1.0) is None for _ in range(1000))
     np.testing.assert_array_equal(step.step_at(it.net.p, 1.0), expected)
+
+
+@each_task
+@given(cases)
+def test_a_batch_step_is_a_share_of_a_step_downhill(dtype, has_classes, loss, case):
+    case["K"] = min(case["K"], 16)
+    it = prepare(dtype, case, has_classes, loss, cached=False)
+    evaluator = it.problem.with_goal(alpha=0.0).evaluator(it.rows, 1, cached=False)
+    assume(evaluator.n_tiles == 1)
+    start, n_free = it.net.p.astype(float), evaluator.n_free
+    steps = it.problem.kernels.BatchSteps(evaluator, ALPHA, np.ones(it.net.d))
+    move = (steps.run(start, np.zeros(1, np.intp)) - start)[:n_free]
+    A, g = it.net.normal_equations(it.X, it.T, it.w, loss, it.scale)
+    penalty = np.full(len(g), ALPHA)
+    penalty[it.net.output_biases] = 0
+    A, g = (A + np.diag(penalty))[:n_free, :n_free], (g + penalty * start)[:n_free]
+    # The move over the one to the quadratic model's lowest point along it.
+    assert 0 < -(move @ A @ move) / (g @ move) < 0.076

@@ -142,7 +142,7 @@ def test_narrow_tables_and_unusual_headers(read):
     assert list(read("#name,y\nbo,yes\ncy,no\n").columns) == ["#name", "y"]
 
 
-def test_identifiers_and_dates_are_left_out(read):
+def test_identifiers_are_left_out(read):
     frame = pd.DataFrame(
         {"year": range(1990, 2020), "Number of rooms": [1, 2, 3] * 10, "town": list("abc") * 10}
     )
@@ -150,7 +150,12 @@ def test_identifiers_and_dates_are_left_out(read):
     frame["day"], frame["nothing"] = ["2024-03-01", "2024-03-02"] * 15, None
     table = read(frame.to_csv())
     chosen = choose_inputs(table, list(table.columns), (), (), print)
-    assert chosen == {"year": False, "Number of rooms": False, "town": True}
+    assert chosen == {
+        "year": "numbers",
+        "Number of rooms": "numbers",
+        "town": "categories",
+        "day": "dates",
+    }
 
 
 def test_fuzzed_files_are_read_or_refused(read, tmp_path):

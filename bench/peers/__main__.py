@@ -33,6 +33,12 @@ COMPARISONS = {
     "optimisers": "search",
     "accuracy": "accuracy",
     "untuned": "accuracy",
+    "catboost": "boosting",
+    "staircases": "boosting",
+    "quick": "boosting",
+    "table_prediction": "boosting",
+    "growth": "boosting",
+    "generated": "generated",
     "huber": "losses",
     "poisson": "losses",
     "curves": "curves",
@@ -41,7 +47,9 @@ COMPARISONS = {
 
 parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(COMPARISONS)}")
-parser.add_argument("--data", type=Path, help="the folder with tables/, curves/ and speech/")
+parser.add_argument(
+    "--data", type=Path, help="the folder with tables/, real_tables/, curves/ and speech/"
+)
 options = parser.parse_args()
 if unknown := set(options.names) - set(COMPARISONS):
     parser.error(f"unknown comparisons: {sorted(unknown)}")

@@ -89,7 +89,7 @@ def _answers(n_rows: int) -> Iterator[Pair]:
     columns = make_column_transformer((OneHotEncoder(), ["x0"]), remainder=SimpleImputer())
     pipeline = make_pipeline(columns, _mlp(max_iter=1)).fit(table, y)
     yield (
-        "`TableModel.predict`",
+        "`predict` with a text column",
         "MLP in a pipeline",
         *(partial(m.predict, table) for m in (pipeline, saved)),
     )

@@ -43,7 +43,7 @@ def _accuracy(truth: NDArray, predicted: NDArray, answers: NDArray) -> float:
     """Labels are matched as text, since a file does not say whether 3 is a number."""
     distinct, places = np.unique(truth, return_inverse=True)
     labels, known = (list(map(_spelling, values.tolist())) for values in (distinct, answers))
-    matches = match_texts(labels, known)
+    matches = match_texts(labels, {text: place for place, text in enumerate(known)})
     if (matches < 0).all():
         raise ValueError(
             f"None of the labels, such as {labels[0]!r}, is one of the model's classes."

@@ -1,6 +1,7 @@
 """`fastqnn fit`: score a model on held-out data, then train the one to keep on all of it."""
 
 import os
+import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
@@ -10,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.data.folds import group_copies
-from fastqnn_kernels.data.samples import Scaling
+from fastqnn_kernels.data.samples import Samples, Scaling
 
 from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
-from .._estimators.table import TableModel
+from .._estimators.tables import fit_columns
 from .._fit.columns import choose_inputs, holds_numbers, learn_columns
 from .._io.tables.table import Table
 from .._io.text import is_number, read_text
@@ -121,28 +122,32 @@ def _table_job(options: Namespace) -> Job:
     others = [name for name in table.columns if name not in names and name not in drop]
     inputs = choose_inputs(table, others, text, keep | text, say)
 
-    all_columns = learn_columns(table, inputs, rows)
-    all_inputs = Columns(all_columns).encode(table, say)
+    columns = Columns(learn_columns(table, inputs), by_name=True)
+    X = columns.encode(table, say)[rows]
 
-    def train(chosen: NDArray) -> TableModel:
-        columns, X = all_columns, all_inputs
-        if len(chosen) < len(rows):
-            columns = learn_columns(table, inputs, rows[chosen])
-            X = Columns(columns).encode(table, _unsaid)
+    def train(chosen: NDArray) -> Any:
         estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
-        return TableModel._of(columns, names, estimator.fit(X[rows[chosen]], targets[chosen]))
+        return fit_columns(estimator, columns, X[chosen], targets[chosen], names)
 
-    def predict(model: TableModel, chosen: NDArray) -> NDArray:
-        return model.estimator_.predict(model._model.front_end.encode(table, _unsaid)[rows[chosen]])
+    def predict(estimator: Any, chosen: NDArray) -> NDArray:
+        with warnings.catch_warnings():
+            # The model that is kept will have seen these rows' gaps.
+            warnings.simplefilter("ignore")
+            return estimator._model.predict(X[chosen], options.jobs)
 
-    scaling = Scaling.measure(all_inputs, np.ones(table.n_rows), "standard")
-    return Job(
-        targets, has_classes, train, predict, "rows", group_copies(all_inputs, scaling, rows)
+    numbered = (
+        np.unique(targets, return_inverse=True)[1] if has_classes else targets.reshape(len(X), -1)
     )
-
-
-def _unsaid(_: str) -> None:
-    """The notices about the held-out rows would only repeat those about the whole table."""
+    samples = Samples(X, numbered, np.ones(len(X)))
+    scaling = Scaling.measure(np.nan_to_num(X), samples.weights, "standard")
+    return Job(
+        targets,
+        has_classes,
+        train,
+        predict,
+        "rows",
+        group_copies(samples, scaling, np.arange(len(X))),
+    )
 
 
 def _curves_job(options: Namespace) -> Job:

@@ -6,13 +6,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.validation import validate_data
 
+from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.losses import Squared
 from fastqnn_kernels.data.samples import Samples, Scaling
 from fastqnn_kernels.model.architecture import Architecture
 from fastqnn_kernels.settings import Goal, Stopping
 
+from .._fit.encoding import tame
 from .._fit.plan import Plan
 from .._fit.problem import Problem, middle_last
 from .._fit.reporting import Reporter
@@ -20,14 +21,16 @@ from .._fit.solvers.base import Solver
 from .._fit.solvers.genetic import GeneticSolver
 from .._fit.solvers.levenberg_marquardt import LevenbergMarquardt
 from .._fit.train import train
-from .._model.columns import Numbers
+from .._model.columns import Columns, Numbers
+from .._model.curves import Basis
 from .._model.model import Link, Model, check_parts
 from .._model.network import Network
 from .._support.rules import check_settings
 from .._support.threads import count_threads, single_threaded_blas
-from . import checks, settings
+from . import checks, settings, tables
 from .saving import Saveable
 
+_ASKED_STOPS = ("target_error", "callback")
 _DEFAULT_TOL = 1e-7
 #: From a fitted front end, or None to fit one: that front end, the network's inputs and y.
 Read = Callable[[Any], tuple[Any, NDArray, NDArray]]
@@ -40,7 +43,7 @@ class NetworkEstimator(Saveable):
     _recorded = ("history_", "n_iter_", "stop_reason_", "alpha_", "n_members_", "_start_jumps")
     _has_classes: ClassVar[bool]
     _losses: ClassVar[dict[str, type[Squared]]]
-    _front_end: ClassVar[type] = Numbers
+    _front_ends: ClassVar[tuple[type, ...]] = (Numbers, Columns)
 
     loss: str
     n_jobs: int | None
@@ -117,13 +120,18 @@ class NetworkEstimator(Saveable):
                     raise ValueError(f"y_val has {found[0]} outputs, but y has {wanted[0]}.")
             if groups is not None:
                 groups = checks.check_groups(groups, len(X))
-            network = self._train(front_end, link, samples, groups, validation, bool(last))
+            job = partial(self._train, front_end, link, samples, groups, validation, bool(last))
+            network = job(self.target_error)
+            # A target that no penalty at all can reach asks for the noise to be fitted.
+            is_missed = self.target_error is not None and self.stop_reason_ not in _ASKED_STOPS
+            if is_missed and self._fixed_alpha(bool(last), None) is None:
+                network = job(None)
             self._model = Model(front_end, network, link)
         return self
 
     def _train(
         self, front_end: Any, link: Link, samples: Samples, groups: Any,
-        validation: Samples | None, continuing: bool,
+        validation: Samples | None, continuing: bool, target_error: float | None,
     ) -> Network:  # fmt: skip
         solver = settings.resolve_solver(self.solver)
         if isinstance(solver, GeneticSolver) and not solver.polish and self.tol > _DEFAULT_TOL:
@@ -131,8 +139,19 @@ class NetworkEstimator(Saveable):
                 "tol limits the gradient, which a search does not have. Use target_error."
             )
         init = self.network_ if continuing else settings.resolve_init(self.init)
-        alpha = self._fixed_alpha(solver, continuing)
+        alpha = self._fixed_alpha(continuing, target_error)
         n_members = self._count_members(samples, alpha, isinstance(init, Network))
+        if isinstance(init, Network) and init.n_inputs == front_end.width:
+            samples = samples._replace(X=Model(front_end, init, Link()).fill_new_gaps(samples.X))
+        rng, is_open, survey = checks.make_rng(self.random_state), self._is_open(alpha), None
+        is_plain = not (front_end.n_categories.any() or np.isnan(samples.X.min()))
+        if is_open or not (is_plain or isinstance(init, Network)):
+            if self.scaling != "standard":
+                raise ValueError(
+                    f"Categories and gaps need scaling='standard', got {self.scaling!r}."
+                )
+            survey = Survey(samples, front_end.n_categories, rng)
+            samples = tame(samples, survey, front_end.input_names, is_open and self.loss != "huber")
         # Weights count as repeats, but not to the point of dwarfing the damping or overflowing.
         unit = samples.weights.mean()
         if alpha is not None and 1e-3 <= unit <= 1e3:
@@ -141,37 +160,64 @@ class NetworkEstimator(Saveable):
         architecture = self._architecture(samples, link, init)
         settings.check_size(architecture, n_members)
         dtype = self._precision(alpha, continuing)
-        problem = self._problem(architecture, front_end, samples, init, continuing, dtype)
-        target = -np.inf if self.target_error is None else self.target_error
+        problem = self._problem(architecture, front_end, samples, init, continuing, dtype, survey)
+        if validation is not None and np.isnan(validation.X.min()):
+            source = survey or (problem.encoders and problem.encoders[0])
+            new_gaps = np.isnan(validation.X) & ~(source.has_gaps if source else np.False_)
+            validation = validation._replace(
+                X=np.where(new_gaps, problem.inputs.offset, validation.X)
+            )
+        target = -np.inf if target_error is None else target_error
         stopping = Stopping(self.tol, target / unit if self.error_measure == "sum" else target)
         plan = Plan(
             problem, solver, stopping, samples, groups, validation, init, n_members,
             self.max_iter, self.n_iter_no_change, count_threads(self.n_jobs), self.n_jobs,
+            survey, is_open,
         )  # fmt: skip
         with Reporter(self.callback, self.verbose) as reporter:
-            rng = checks.make_rng(self.random_state)
             trained = train(plan, None if alpha is None else alpha / unit, rng, reporter)
         self.history_ = {
             name: values * unit if name in ("error", "variance", "alpha") else values
             for name, values in trained.history.items()
         }
         self.n_iter_, self.stop_reason_ = len(self.history_["error"]), trained.stop_reason
-        self.alpha_, self.n_members_ = float(trained.alpha * unit), len(trained.members)
-        self._start_jumps = problem.goal.start_jumps
-        return problem.network_of(trained.members)
+        self.alpha_, self.n_members_ = float(trained.alpha * unit), len(trained.network.widths)
+        shape = problem.goal.start_jumps[:, :1], sum(trained.network.widths[0])
+        self._start_jumps = np.repeat(*shape, axis=1) if is_open else problem.goal.start_jumps
+        return trained.network
 
-    def _fixed_alpha(self, solver: Solver, continuing: bool) -> float | None:
+    def _is_open(self, alpha: float | None) -> bool:
+        """Whether nothing that the user has set says what kind of network to train."""
+        plain = {"n_hidden": "auto", "activation": "tanh", "scaling": "standard", "solver": "lm"}
+        return (
+            alpha is None
+            and self._front_ends != (Basis,)
+            and all(
+                isinstance(getattr(self, k), str) and getattr(self, k) == v
+                for k, v in plain.items()
+            )
+            and self.init is self.max_iter is None
+            and self.output_bias
+            and not self.warm_start
+        )
+
+    def _fixed_alpha(self, continuing: bool, target_error: float | None) -> float | None:
         """None where the path is to choose it."""
         if self.alpha != "auto":
             return float(self.alpha)
-        if not isinstance(solver, LevenbergMarquardt) or self.target_error is not None:
+        solver = settings.resolve_solver(self.solver)
+        if not isinstance(solver, LevenbergMarquardt) or target_error is not None:
             return 0.0
         return self.alpha_ if continuing else None
 
     def _count_members(self, samples: Samples, alpha: float | None, from_network: bool) -> int:
         alone = self.warm_start or from_network
         if self.n_members == "auto":
-            return settings.automatic_members(samples) if alpha is None and not alone else 1
+            return (
+                settings.automatic_members(samples, self._is_open(alpha))
+                if alpha is None and not alone
+                else 1
+            )
         if alone and self.n_members > 1:
             raise ValueError(
                 f"warm_start and a starting network continue one member; got n_members="
@@ -192,15 +238,18 @@ class NetworkEstimator(Saveable):
         if isinstance(widths, str):
             automatic = settings.automatic_width(samples, n_outputs)
             widths = init.architecture.widths if isinstance(init, Network) else automatic
+        n_inputs = samples.X.shape[1]
+        if isinstance(init, Network) and init.n_inputs == n_inputs:
+            n_inputs = init.n_features
         return Architecture(
-            samples.X.shape[1], tuple(map(int, widths if np.iterable(widths) else [widths])),
+            n_inputs, tuple(map(int, widths if np.iterable(widths) else [widths])),
             int(self.n_levels), n_outputs, float(self.slope), self.activation,
             bool(self.output_bias),
         )  # fmt: skip
 
     def _problem(
         self, shape: Architecture, front_end: Any, samples: Samples, init: Any, continuing: bool,
-        dtype: np.dtype,
+        dtype: np.dtype, survey: Survey | None,
     ) -> Problem:  # fmt: skip
         kind, outputs = self._losses[self.loss], Scaling.identity(shape.n_outputs)
         loss = kind(outputs if self._has_classes else kind.measure(*samples[1:]))
@@ -216,7 +265,7 @@ class NetworkEstimator(Saveable):
             outputs = Scaling.given(init.output_offset, init.output_scale)
             jumps = self._start_jumps if continuing else middle_last(shape.jumps(init.parameters))
         else:
-            inputs = self._input_scaling(front_end, samples)
+            inputs = survey.scaling if survey else self._input_scaling(front_end, samples)
             outputs = outputs if self.scaling is None else loss.natural
             levels = (2 * np.arange(shape.n_levels) - (shape.n_levels - 1)) / max(
                 1, shape.n_levels - 1
@@ -224,14 +273,14 @@ class NetworkEstimator(Saveable):
             jumps = middle_last(np.repeat(self.jump_span * levels[:, None], shape.n_hidden, axis=1))
         units = loss.units(outputs, self.error_measure)
         goal = Goal(loss.trained(outputs), 0.0, jumps, units, self.error_measure)
-        return Problem(shape, loss, goal, inputs, outputs, dtype)
+        encoders = (init.encoder,) * 2 if isinstance(init, Network) and init.encoder else None
+        return Problem(shape, loss, goal, inputs, outputs, dtype, encoders)
 
     def _input_scaling(self, front_end: Any, samples: Samples) -> Scaling:
         return Scaling.measure(samples.X, samples.weights, self.scaling)
 
     def _read(self, X: Any, y: Any, front_end: Any) -> tuple[Any, NDArray, NDArray]:
-        X, y = checks.check_table(self, X, y, front_end is None, numeric=not self._has_classes)
-        return front_end or Numbers(**checks.column_names(self)), X, y
+        return tables.read_for_fit(self, X, y, front_end, numeric=not self._has_classes)
 
     def _samples(
         self, X: NDArray, y: NDArray, sample_weight: Any, link: Any, trains: bool
@@ -240,25 +289,17 @@ class NetworkEstimator(Saveable):
         raise NotImplementedError
 
     def _inputs(self, X: Any) -> NDArray:
-        """The network's inputs, at prediction."""
-        names = vars(self).get("feature_names_in_")
-        if names is None:
-            rows = X
-        else:
-            rows = np.asarray(X) if list(getattr(X, "columns", ())) == names.tolist() else None
-        if (
-            type(rows) is np.ndarray
-            and rows.ndim == 2
-            and rows.shape[1] == self.n_features_in_
-            and len(rows)
-            and rows.dtype.kind in "fiub"
-        ):
-            return rows
-        checks.refuse_masked(X)
-        # The kernel checks that values are finite as it reads them.
-        return validate_data(
-            self, X, reset=False, dtype=list(checks.FLOATS), ensure_all_finite=False
-        )
+        return tables.read_inputs(self, X, self._model.front_end)
+
+    def network_inputs(self, X: Any) -> NDArray:
+        """The rows that `network_` takes: numbers, with a category as its place in a list."""
+        return self._model.fill_new_gaps(self._inputs(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = self._front_ends != (Basis,)
+        return tags
 
     @property
     def network_(self) -> Network:
@@ -268,9 +309,9 @@ class NetworkEstimator(Saveable):
         network = model.network
         n_units = sum(map(sum, network.widths))
         check_parts(
-            front_end=isinstance(model.front_end, self._front_end),
+            front_end=isinstance(model.front_end, self._front_ends),
             link=self._has_classes == (model.link.classes is not None),
-            jumps=self._start_jumps.shape == (network.n_levels, n_units / self.n_members_),
+            jumps=self.n_members_ > 1 or self._start_jumps.shape == (network.n_levels, n_units),
         )
         self._model = model
         self._restore_columns(model.front_end)

@@ -43,8 +43,6 @@ def refuse_missing_labels(y: Any) -> None:
 
 def check_table(model: Any, X: Any, y: Any, reset: bool, numeric: bool) -> tuple[NDArray, NDArray]:
     """The inputs and targets of a fit. `numeric` targets may have several columns."""
-    if not numeric:
-        refuse_missing_labels(y)
     if (
         reset
         and is_plain(X, (2,))
@@ -58,7 +56,14 @@ def check_table(model: Any, X: Any, y: Any, reset: bool, numeric: bool) -> tuple
     else:
         refuse_masked(X, y)
         X, y = validate_data(
-            model, X, y, reset=reset, dtype=list(FLOATS), multi_output=numeric, y_numeric=numeric
+            model,
+            X,
+            y,
+            reset=reset,
+            dtype=list(FLOATS),
+            multi_output=numeric,
+            y_numeric=numeric,
+            ensure_all_finite="allow-nan",
         )
     return readable(X), y
 

@@ -24,7 +24,7 @@ _FAINTEST_COEFFICIENT = 1e-3
 
 
 class _ProcessNetwork(NetworkEstimator):
-    _front_end = Basis
+    _front_ends = (Basis,)
     basis: str
     n_basis: int | str
     domain: Any
@@ -73,6 +73,10 @@ class _ProcessNetwork(NetworkEstimator):
         threads = partial(count_threads, self.n_jobs)
         return self._model.front_end.encode(check_curves(self, X), times, threads)
 
+    def network_inputs(self, X: Any, times: Any = None) -> NDArray:
+        """The rows that `network_` takes: the curves' coefficients."""
+        return self._inputs(X, times)
+
     def _input_scaling(self, front_end: Basis, samples: Samples) -> Scaling:
         scaling = Scaling.measure(samples.X, samples.weights, self.scaling, front_end.n_channels)
         # A coefficient that barely varies holds only rounding and the grid's error of integration.
@@ -97,7 +101,7 @@ class _ProcessNetwork(NetworkEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
+        tags.input_tags.three_d_array = True
         return tags
 
 

@@ -80,7 +80,10 @@ def automatic_width(samples: Samples, n_outputs: int) -> int:
     return 96 if samples.has_classes else min(96, 32 + 4 * (n_outputs // 3))
 
 
-def automatic_members(samples: Samples) -> int:
+def automatic_members(samples: Samples, is_open: bool) -> int:
+    if is_open:
+        # Batch members differ little, so more of them serve mainly to score more of the rows.
+        return 8 if len(samples.X) <= (6000 if samples.has_classes else 3000) else 4
     # Averaging matters less as the data grow, and each member costs more.
     if samples.X.size > 10_000_000:
         return 2

@@ -1,16 +1,15 @@
-"""Decides which columns are inputs, and learns their fill values and categories."""
+"""Decides which columns are inputs, and of what kind."""
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.preprocessing import OneHotEncoder
 
-from .._io.tables.table import Notify, Table, loosely
-from .._model.columns import Column
+from .._io.tables.table import Notify, Table, is_text, loosely
+from .._model.columns import PERIODS, Column
 
-MAX_CATEGORIES = 100
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key))$|[a-z]I[dD]$")
 _COUNTER_NAME = re.compile(
     r"\b(row|index|idx|number|no|nr|num|sample|case|record|unnamed\d*)\b|^#$"
@@ -43,57 +42,95 @@ def _counts_rows(name: str, values: NDArray, is_first_of_many: bool) -> bool:
     return is_first_of_many and is_permutation
 
 
+def _hardly_repeats(table: Table, name: str) -> bool:
+    distinct, places = table.texts(name)
+    counts = np.bincount(places)["" in distinct :]
+    return len(counts) > 8 and 2 * np.count_nonzero(counts == 1) > counts.sum()
+
+
 def _why_useless(table: Table, name: str, as_text: bool, is_first_of_many: bool) -> str | None:
     if not as_text:
         values = table.try_numbers(name).values
         if np.isnan(values).all():
             return "empty"
         return "an identifier" if _counts_rows(name, values, is_first_of_many) else None
-    distinct, places = table.texts(name)
-    words = [text for text in distinct if text]
+    if table.holds_dates(name):
+        return None
+    words = [text for text in table.texts(name)[0] if text]
     if 2 * sum(bool(_DATE.fullmatch(text)) for text in words[:1000]) > len(words[:1000]):
-        return "dates"
-    n_filled = np.count_nonzero(places) if "" in distinct else len(places)
-    return "an identifier or free text" if len(words) > 8 and 2 * len(words) > n_filled else None
+        return "dates that are not written as 2024-12-31"
+    return "an identifier or free text" if _hardly_repeats(table, name) else None
 
 
 def choose_inputs(
     table: Table, names: list[str], text: Collection[str], keep: Collection[str], notify: Notify
-) -> dict[str, bool]:
-    """The columns to use, each with whether it is text."""
+) -> dict[str, str]:
+    """For a file: the columns to use, each with its kind."""
     chosen, left_out = {}, []
     for name in names:
-        as_text = name in text or not holds_numbers(table, name)
+        as_text = name in text or name in table.categorical or not holds_numbers(table, name)
         is_first_of_many = len(names) > 2 and name == next(iter(table.columns))
         if name not in keep and (reason := _why_useless(table, name, as_text, is_first_of_many)):
             left_out.append(f"{name!r} ({reason})")
             continue
         if not as_text:
             table.numbers(name, " Correct it, or name the column in --text or --drop.")
-        chosen[name] = as_text
+        is_date = as_text and name not in text and table.holds_dates(name)
+        chosen[name] = "dates" if is_date else "categories" if as_text else "numbers"
     if left_out:
         notify(f"Left out {', '.join(left_out)}; --keep overrides this.")
     if not chosen:
         raise ValueError(
             f"{table.source} has no input columns. If that is wrong, check --sep or use --keep."
         )
-    if categorical := [repr(name) for name, as_text in chosen.items() if as_text]:
+    if categorical := [repr(name) for name, kind in chosen.items() if kind == "categories"]:
         notify(f"Treating {', '.join(categorical)} as categories.")
     return chosen
 
 
-def learn_columns(table: Table, inputs: dict[str, bool], rows: NDArray) -> list[Column]:
-    """Fill values and categories, from `rows` alone."""
+def _kind(table: Table, name: str) -> str:
+    if table.holds_dates(name):
+        return "dates"
+    if not is_text(table.columns[name]):
+        return "numbers"
+    is_code = any(re.match(r"0\d", text) for text in table.texts(name)[0])
+    if not (is_code or name in table.categorical):
+        with suppress(ValueError):
+            if not table.try_numbers(name).strays.any():
+                return "numbers"
+    return "unused" if _hardly_repeats(table, name) else "categories"
+
+
+def choose_kinds(table: Table, names: list[str], notify: Notify) -> dict[str, str]:
+    """For a frame, whose columns are all meant as inputs."""
+    kinds = {name: _kind(table, name) for name in names}
+    if unused := [name for name, kind in kinds.items() if kind == "unused"]:
+        if len(unused) == len(names):
+            return dict.fromkeys(names, "categories")
+        notify(
+            f"Left out {unused}: their text hardly ever repeats, so nothing can be learned from it."
+        )
+    return kinds
+
+
+def _periods(seconds: NDArray) -> list[str]:
+    """Those that the dates go through at least twice, and vary within."""
+    known = seconds[np.isfinite(seconds)]
+    return [""] + [
+        name
+        for name, length in PERIODS.items()
+        if length and len(known) and np.ptp(known) >= 2 * length and np.ptp(known % length) > 0
+    ]
+
+
+def learn_columns(table: Table, kinds: dict[str, str]) -> list[Column]:
     columns: list[Column] = []
-    for name, as_text in inputs.items():
-        if as_text:
+    for name, kind in kinds.items():
+        columns.append({"name": name})
+        if kind == "categories":
             distinct, places = table.texts(name)
-            encoder = OneHotEncoder(max_categories=MAX_CATEGORIES + 1).fit(places[rows, None])
-            rare = encoder.infrequent_categories_[0]
-            common = np.setdiff1d(encoder.categories_[0], [] if rare is None else rare)
-            columns.append({"name": name, "categories": [distinct[place] for place in common]})
-        else:
-            values = table.numbers(name)[rows]
-            fill = 0.0 if np.isnan(values).all() else float(np.nanmedian(values))
-            columns.append({"name": name, "fill": fill})
+            commonest = np.argsort(-np.bincount(places), kind="stable")
+            columns[-1]["categories"] = [distinct[place] for place in commonest]
+        elif kind != "numbers":
+            columns[-1]["periods"] = _periods(table.seconds(name)) if kind == "dates" else []
     return columns

@@ -10,13 +10,16 @@ from fastqnn_kernels.model.architecture import Member
 from fastqnn_kernels.settings import Curvature
 
 from .._support.workers import Check
+from .batches import run_batches
 from .plan import Plan
 from .problem import Problem
 from .run import History, drive
+from .schedule import Schedule
 from .solvers.base import Start
 
-#: Factors on the outputs that are tried on held-out rows, to calibrate probabilities.
-SHARPENINGS = 2.0 ** np.arange(-1.5, 2, 0.5)
+#: Factors on the outputs that are tried on held-out rows, so that mere overconfidence is not held
+#: against a penalty.
+SHARPENINGS = 2.0 ** np.array([-1.2, -0.5, 0, 0.5, 1.2])
 # Rescaling the inputs takes a copy of the rows for each running member.
 _RESCALED_BYTES = 32 << 20
 
@@ -29,8 +32,11 @@ class Walker(NamedTuple):
     held_out: Rows | None
     parameters: NDArray
     seed: int
+    number: int
     #: The solver's damping and jump rate; None before the first turn.
     memory: Any = None
+    #: E for each unit of weight.
+    error: float = np.inf
 
 
 class TurnResult(NamedTuple):
@@ -42,10 +48,7 @@ class TurnResult(NamedTuple):
     #: The held-out loss: one for each of SHARPENINGS under a softmax, and otherwise just one.
     losses: NDArray
     held_out_weight: float
-
-
-def sharpened(problem: Problem, parameters: NDArray, factor: float) -> NDArray:
-    return Member(problem.architecture, parameters).times(factor).parameters
+    error: float
 
 
 def _rescale_inputs(rows: Rows, hidden: NDArray) -> tuple[Rows, NDArray]:
@@ -71,13 +74,16 @@ def _wake(problem: Problem, parameters: NDArray, rng: np.random.Generator) -> No
             weights[asleep, -1] *= 2
 
 
-def take_turn(plan: Plan, steps: int, member: Walker, n_threads: int, check: Check) -> TurnResult:
-    problem, rng = plan.problem, np.random.default_rng(member.seed)
-    rows, parameters, memory = member.training, member.parameters.copy(), member.memory
-    hidden, gains = problem.architecture.weights(parameters)[0], np.ones(1)
+def _run_on_all_rows(
+    plan: Plan, member: Walker, steps: int, rng: np.random.Generator, n_threads: int, check: Check
+) -> tuple[NDArray, History, str, Any]:
+    problem, rows, memory = plan.problem, member.training, member.memory
+    parameters, gains = member.parameters.copy(), np.ones(1)
     if memory is not None:
-        rows, gains = _rescale_inputs(rows, hidden)
-        hidden /= gains
+        if problem.architecture.widths:
+            hidden = problem.architecture.weights(parameters)[0]
+            rows, gains = _rescale_inputs(rows, hidden)
+            hidden /= gains
         if member.held_out is not None:
             _wake(problem, parameters, rng)
         # Damping that suited a converged fit is too light for the next penalty's long steps.
@@ -89,11 +95,32 @@ def take_turn(plan: Plan, steps: int, member: Walker, n_threads: int, check: Che
     run = plan.solver._start(start)
     parameters, history, reason = drive(run, problem, steps, check=check)
     problem.architecture.weights(parameters)[0][:] *= gains
+    return parameters, history, reason, run.memory()
+
+
+def take_turn(
+    plan: Plan, schedule: Schedule, steps: int, member: Walker, n_threads: int, check: Check
+) -> TurnResult:
+    problem, rng = plan.problem, np.random.default_rng(member.seed)
+    if schedule.batch_size:
+        is_warm, reason, memory = member.memory is not None, "max_iter", ()
+        parameters, history = run_batches(
+            problem, member.training, member.parameters, is_warm, steps, rng, check
+        )
+    else:
+        parameters, history, reason, memory = _run_on_all_rows(
+            plan, member, steps, rng, n_threads, check
+        )
     losses, weight = [], 0.0
     if member.held_out is not None:
         meter = problem.loss_meter(member.held_out, n_threads)
         weight = meter.total_weight
         for factor in SHARPENINGS if problem.goal.loss.curvature == Curvature.SOFTMAX else [1.0]:
-            losses.append(meter.score(sharpened(problem, parameters, factor))[0])
+            losses.append(
+                meter.score(Member(problem.architecture, parameters).times(factor).parameters)[0]
+            )
+    error = (
+        history["error"][-1] / member.training.n_samples if len(history["error"]) else member.error
+    )
     seed = int(rng.integers(2**63))
-    return TurnResult(parameters, seed, run.memory(), history, reason, np.array(losses), weight)
+    return TurnResult(parameters, seed, memory, history, reason, np.array(losses), weight, error)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.samples import Samples
 from fastqnn_kernels.settings import Stopping
 
@@ -28,6 +29,10 @@ class Plan(NamedTuple):
     patience: int
     n_threads: int
     n_jobs: int | None
+    #: None if the inputs are used as they stand.
+    survey: Survey | None
+    #: The data decide on the features and the kinds of member.
+    is_open: bool
 
     def first_parameters(self, rng: np.random.Generator) -> NDArray:
         if isinstance(self.init, Network):
@@ -38,12 +43,16 @@ class Plan(NamedTuple):
         """At one penalty, and without the raw rows, which would be sent with every task."""
         empty: Any = None
         return self._replace(
-            problem=self.problem.with_goal(alpha=alpha), samples=empty, groups=None, validation=None
+            problem=self.problem.with_goal(alpha=alpha),
+            samples=empty,
+            groups=None,
+            validation=None,
+            survey=None,
         )
 
 
 class Trained(NamedTuple):
-    members: list[NDArray]
+    network: Network
     history: History
     stop_reason: str
     alpha: float

@@ -9,7 +9,8 @@ from fastqnn_kernels.data.samples import Rows
 
 from .._model.network import Network
 from .._support.workers import Check, Workers
-from .path import walk_path
+from .automatic import fit_automatically, hold_out
+from .encoding import choose_features
 from .plan import Plan, Trained
 from .reporting import Reporter
 from .run import EarlyStopping, Outcome, average_histories, chain_histories, drive
@@ -71,7 +72,7 @@ def _at_fixed_penalty(
     task = partial(_run_member, plan.for_worker(alpha), (problem.pack(plan.samples)[0], held_out))
     if len(starts) == 1:
         parameters, history, reason = task((starts[0], rng), plan.n_threads, None, reporter)
-        return Trained([parameters], history, reason, alpha)
+        return Trained(problem.network_of([parameters]), history, reason, alpha)
     members = [(start, np.random.default_rng(rng.integers(2**63))) for start in starts]
     if reporter.attentive:
         # One at a time, so that the callback and the bar follow one member's iterations.
@@ -84,15 +85,21 @@ def _at_fixed_penalty(
         with Workers(len(members), plan.n_threads, plan.n_jobs) as workers:
             outcomes = workers.map(task, members)
     trained, histories, reasons = zip(*outcomes, strict=True)
-    return Trained(list(trained), average_histories(histories), reasons[-1], alpha)
+    return Trained(problem.network_of(trained), average_histories(histories), reasons[-1], alpha)
 
 
 def train(plan: Plan, alpha: float | None, rng: np.random.Generator, reporter: Reporter) -> Trained:
     """Train at `alpha` or, if it is None, at the penalty that does best on held-out rows."""
     if alpha is None:
-        path = walk_path(plan, rng, reporter)
-        if path is not None:
-            return path
+        if (split := hold_out(plan, rng)) is not None:
+            return fit_automatically(*split, rng, reporter)
         alpha = _UNVALIDATED_ALPHA
+    if plan.survey is not None:
+        parts = rng.integers(8, size=len(plan.samples.X))
+        features = choose_features(plan.survey, plan.samples, parts, 0)
+        if plan.validation is not None:
+            plan = plan._replace(validation=features.extended(plan.validation))
+        problem = features.applied(plan.problem, plan.problem.architecture.widths, slice(None))
+        plan = plan._replace(problem=problem, samples=features.samples)
     starts = [plan.first_parameters(rng) for _ in range(plan.n_members)]
     return _at_fixed_penalty(plan, alpha, starts, rng, reporter)

@@ -1,57 +1,55 @@
-"""The front ends for tables."""
+"""The front ends for tables. They give a row of numbers, in which NaN is a gap."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._io.tables.table import Notify, Table, arrow
+from .._io.tables.table import Notify, Table
 from .model import FrontEnd, are_texts, check_parts
 
 MAX_INPUT_VALUES = 1_000_000_000
+#: In seconds. A date gives its time since 1970, and its place within some of these.
+PERIODS = {"": 0.0, "year": 365.2425 * 86400, "week": 7 * 86400.0, "day": 86400.0}
 
-#: {"name", "fill"} for numbers, {"name", "categories"} for text: plain JSON.
+#: Plain JSON: a "name", and "categories" for text or "periods" for dates. With no periods, unused.
 Column = dict[str, Any]
 
 
-def match_texts(texts: list[str], known: list[str]) -> NDArray[np.intp]:
-    """Each text's place among `known`, exactly or else but for its case; -1 if it has none."""
-    exact = {text: place for place, text in enumerate(known)}
+def match_texts(texts: list[str], known: dict[str, int]) -> NDArray[np.intp]:
+    """Each text's number in `known`, exactly or else but for its case; -1 if it has none."""
     folded: dict[str, int] = {}
-    for text, place in exact.items():
+    for text, place in () if known.keys() >= set(texts) else known.items():
         folded[text.casefold()] = -1 if text.casefold() in folded else place
-    return np.array([exact.get(text, folded.get(text.casefold(), -1)) for text in texts], np.intp)
+    return np.array([known.get(text, folded.get(text.casefold(), -1)) for text in texts], np.intp)
 
 
-def _one_hot(table: Table, name: str, categories: list[str], notify: Notify) -> NDArray:
+def _codes(table: Table, name: str, known: dict[str, int], notify: Notify) -> NDArray:
     distinct, places = table.texts(name)
-    codes = match_texts(distinct, categories)
-    if unseen := [
-        text or "(empty)" for text, code in zip(distinct, codes, strict=True) if code < 0
-    ]:
+    codes = match_texts(distinct, known)
+    if unseen := [distinct[place] or "(empty)" for place in np.flatnonzero(codes < 0)[:6]]:
         shown = ", ".join(repr(text[:40]) for text in unseen[:5]) + ", ..." * (len(unseen) > 5)
         notify(
             f"Column {name!r} has categories that the model does not know, taken as unknown: "
             f"{shown}."
         )
-    return codes[places] == np.arange(len(categories))[:, None]
-
-
-def _width_of(column: Column) -> int:
-    return len(column["categories"]) if "categories" in column else 1
+    return np.where(codes < 0, np.nan, codes)[places]
 
 
 def _is_sound(column: Column) -> bool:
-    if "categories" in column:
-        return _width_of(column) > 0 and are_texts(column["categories"], _width_of(column))
-    return isinstance(column["fill"], float) and bool(np.isfinite(column["fill"]))
+    categories = column.get("categories", [""])
+    return (
+        column.keys() in ({"name"}, {"name", "categories"}, {"name", "periods"})
+        and are_texts(categories, len({*categories}) or 1)
+        and all(period in PERIODS for period in column.get("periods", ()))
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Numbers(FrontEnd):
-    """Columns of numbers without gaps, which are the inputs as they stand."""
+    """Columns of numbers, which are the inputs as they stand."""
 
     takes = "table"
     n_columns: int
@@ -65,23 +63,16 @@ class Numbers(FrontEnd):
         return self.n_columns
 
     @property
+    def input_names(self) -> list[str]:
+        return self.names or [f"x{number}" for number in range(self.width)]
+
+    @property
     def numeric_names(self) -> list[str]:
         return self.names or []
 
     def encode(self, table: Table, notify: Notify, n_targets: int = 0) -> NDArray[np.float64]:
-        """Without names, the table must hold the inputs in order and then `n_targets` columns."""
-        if self.names is None and len(table.columns) != self.width + n_targets:
-            raise ValueError(
-                f"The model has no column names, so the table must have its {self.width} inputs in "
-                f"order{' and then the target' * bool(n_targets)}; it has {len(table.columns)} "
-                "columns."
-            )
-        names = [*map(table.require, self.names or list(table.columns)[: self.width])]
-        inputs = np.column_stack([*map(table.numbers, names)])
-        for row, column in np.argwhere(np.isnan(inputs))[:1]:
-            cell = table.describe(names[column], int(row))
-            raise ValueError(f"{cell} is missing, and this model has no fill values.")
-        return inputs
+        names = table.match(self.names, self.n_columns, n_targets)
+        return np.column_stack([*map(table.numbers, names)])
 
     def exported(self) -> dict[str, Any]:
         return {"input_names": self.names}
@@ -89,65 +80,96 @@ class Numbers(FrontEnd):
 
 @dataclass(frozen=True, eq=False)
 class Columns(FrontEnd):
-    """Named columns: numbers with a value for their gaps, and categories as one-hot inputs."""
+    """Numbers as they stand, each category as its place in a list, and dates in seconds."""
 
     takes = "table"
     columns: list[Column]
+    #: False if the columns had no names of their own.
+    has_names: bool = True
+    #: A table may have these columns in any order, and others too.
+    by_name: bool = False
 
     def __post_init__(self) -> None:
         check_parts(
-            names=are_texts(self.names, len(self.columns)),
+            names=are_texts([column["name"] for column in self.columns], len(self.columns)),
             columns=all(map(_is_sound, self.columns)),
         )
 
-    @property
-    def width(self) -> int:
-        return sum(map(_width_of, self.columns))
+    @cached_property
+    def _inputs(self) -> list[tuple[int, str]]:
+        """For each of the network's inputs, its column and its period."""
+        numbered = enumerate(self.columns)
+        return [(n, period) for n, column in numbered for period in column.get("periods", [""])]
+
+    @cached_property
+    def _known(self) -> list[dict[str, int] | None]:
+        lists = (column.get("categories") for column in self.columns)
+        return [texts and {text: code for code, text in enumerate(texts)} for texts in lists]
 
     @property
-    def names(self) -> list[str]:
-        return [column["name"] for column in self.columns]
+    def width(self) -> int:
+        return len(self._inputs)
+
+    @property
+    def n_columns(self) -> int:
+        return len(self.columns)
+
+    @cached_property
+    def names(self) -> list[str] | None:
+        return [column["name"] for column in self.columns] if self.has_names else None
+
+    @property
+    def input_names(self) -> list[str]:
+        return [self.columns[n]["name"] + f" (within its {p})" * bool(p) for n, p in self._inputs]
 
     @property
     def numeric_names(self) -> list[str]:
-        return [column["name"] for column in self.columns if "fill" in column]
+        return [column["name"] for column in self.columns if len(column) == 1]
 
-    def as_table(self, X: Any) -> Table:
-        if hasattr(X, "__arrow_c_stream__") or isinstance(X, Mapping):
-            return Table.from_arrow(arrow().table(X))
-        rows = X if isinstance(X, np.ndarray) else np.array(X, object)
-        if rows.ndim != 2 or rows.shape[1] != len(self.columns):
-            raise ValueError(f"Expected the columns {self.names}, got shape {rows.shape}.")
-        arrays = [arrow().array(cells, from_pandas=True) for cells in rows.T]
-        return Table.from_arrow(arrow().table(arrays, self.names))
+    @property
+    def n_categories(self) -> NDArray[np.intp]:
+        return np.array([len(self._known[n] or ()) for n, _ in self._inputs])
 
     def encode(self, table: Table, notify: Notify, n_targets: int = 0) -> NDArray[np.float64]:
-        """Columns are found by name, so it does not matter how many others there are."""
         if table.n_rows * self.width > MAX_INPUT_VALUES:
             raise ValueError(
                 f"{table.source} would give over the limit of {MAX_INPUT_VALUES:,} input values."
             )
-        names = [*map(table.require, self.names)]
-        if len(set(names)) < len(names):
-            raise ValueError(f"{table.source} lacks one of the columns {self.names}.")
-        inputs, at, n_filled = np.empty((self.width, table.n_rows)), 0, 0
-        for name, column in zip(names, self.columns, strict=True):
-            block = inputs[at : at + _width_of(column)]
-            at += len(block)
-            if "categories" in column:
-                block[:] = _one_hot(table, name, column["categories"], notify)
+        names = table.match(self.names, self.n_columns, n_targets)
+        inputs = np.empty((self.width, table.n_rows))
+        for row, (n, period) in zip(inputs, self._inputs, strict=True):
+            if known := self._known[n]:
+                row[:] = _codes(table, names[n], known, notify)
+            elif "periods" in self.columns[n]:
+                row[:] = (
+                    table.seconds(names[n]) % PERIODS[period] if period else table.seconds(names[n])
+                )
             else:
-                block[:] = table.numbers(name)
-                block[gaps := np.isnan(block)] = column["fill"]
-                n_filled += int(np.count_nonzero(gaps))
-        if n_filled:
-            notify(f"Filled {n_filled:,} missing numbers with their columns' training medians.")
+                row[:] = table.numbers(names[n])
         return inputs.T
 
+    def encode_plainly(self, rows: list[list]) -> NDArray[np.float64] | None:
+        """A short cut for a few rows of cells. None if any needs more than a look-up."""
+        if any("periods" in column for column in self.columns):
+            return None
+        try:
+            cells = [
+                [
+                    known[cell if cell == cell else ""] if known else cell + 0.0
+                    for cell, known in zip(row, self._known, strict=True)
+                ]
+                for row in rows
+            ]
+            return np.array(cells, np.float64)
+        except (KeyError, TypeError, ValueError):
+            return None
+
     def exported(self) -> dict[str, Any]:
-        if text := [name for name in self.names if name not in self.numeric_names]:
-            raise ValueError(
-                f"The text columns {text} cannot be exported. Fit without them (--drop), or export "
-                "model.estimator_ and give it the inputs that model.transform makes."
-            )
-        return {"input_names": self.names, "fills": np.array([c["fill"] for c in self.columns])}
+        used = sorted({n for n, _ in self._inputs})
+        sources = [(used.index(n), PERIODS[period]) for n, period in self._inputs]
+        return {
+            "input_names": [self.columns[n]["name"] for n in used],
+            "categories": [self.columns[n].get("categories", []) for n in used],
+            "sources": sources if len(sources) > len(used) else None,
+            "takes_any_gap": True,
+        }

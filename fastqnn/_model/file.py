@@ -25,6 +25,7 @@ _PARTS = {
     "Model": "model",
     "Link": "model",
     "Network": "network",
+    "Encoder": "network",
     "Numbers": "columns",
     "Columns": "columns",
     "Basis": "curves",

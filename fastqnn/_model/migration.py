@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from fastqnn_kernels.model.encoder import Feature, as_encoder
+
 from .columns import Columns, Numbers
 from .curves import Basis
 from .model import Link, Model
@@ -30,6 +34,30 @@ def _with_networks(node: Any, decode: Decode) -> Any:
     return {key: _with_networks(item, decode) for key, item in node.items()}
 
 
+def _with_encoder(network: Network, columns: list[dict[str, Any]]) -> Network:
+    """The network of a `TableModel` took filled numbers and one-hot categories."""
+    features, scaling = [], []
+    of_inputs = zip(network.input_offset, network.input_scale, strict=True)
+    for number, column in enumerate(columns):
+        for code in range(len(column.get("categories", [0]))):
+            offset, scale = next(of_inputs, (0, np.nan))
+            if "categories" in column:
+                entries, off = np.eye(1, code + 1, code)[0] / scale, -offset / scale
+                features.append(Feature(number, off, entries=entries, fill=off))
+            else:
+                identity = np.array([[-1e18, 1e18, 1]])
+                features.append(
+                    Feature(number, 0, identity, fill=(column["fill"] - offset) / scale)
+                )
+        scaling.append((0.0, 1.0) if "categories" in column else (offset, scale))
+    changes = dict(zip(("input_offset", "input_scale"), np.transpose(scaling), strict=True))
+    changes |= {
+        "encoder": as_encoder(features, np.ones(len(columns), bool)),
+        "spans": [(0, len(features))],
+    }
+    return Network._of(**network._fields() | changes | {"n_inputs": len(columns)})
+
+
 def _take_model(node: dict[str, Any], decode: Decode) -> Any:
     """Removes from `node` the entries that make the model."""
     name, fitted = node["class"], node["fitted"]
@@ -46,7 +74,10 @@ def _take_model(node: dict[str, Any], decode: Decode) -> Any:
     if name == "TableModel":
         inner = _take_model(fitted["estimator_"], decode)
         described, targets = take("columns_", "targets_")
-        return Model(Columns(described), inner.network, replace(inner.link, targets=targets))
+        kinds = [{k: v for k, v in column.items() if k != "fill"} for column in described]
+        node.update(fitted["estimator_"])
+        network = _with_encoder(inner.network, described)
+        return Model(Columns(kinds, by_name=True), network, replace(inner.link, targets=targets))
     if name == "SpeakerIdentifier":
         from .voices import Speech, Voices
 

@@ -1,5 +1,6 @@
 """Raw input -> front end -> network -> link -> answer."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
@@ -55,9 +56,16 @@ class FrontEnd:
     #: The number and the names of the columns of raw input, if it has them.
     n_columns: Any
     names: Any
+    #: For tables: a name for each of the network's inputs.
+    input_names: Any
+
+    @property
+    def n_categories(self) -> NDArray[np.intp]:
+        """For each input; 0 for a number."""
+        return np.zeros(self.width, np.intp)
 
     def exported(self) -> dict[str, Any]:
-        """Its part of an export: any of `input_names`, `fills` and `basis`."""
+        """Its part of an export: some fields of the exporters' `Parts`."""
         raise NotImplementedError
 
 
@@ -107,18 +115,40 @@ class Model:
             voices=(link.voices and link.voices.centres.shape) == prints,
         )
 
+    def fill_new_gaps(self, inputs: NDArray) -> NDArray:
+        """A gap in a column that had none in training takes the column's typical value."""
+        gaps = np.isnan(inputs)
+        if self.network.encoder:
+            gaps &= ~self.network.encoder.has_gaps
+        if not gaps.any() or self.front_end.takes != "table":
+            return inputs
+        names = [self.front_end.input_names[a] for a in np.flatnonzero(gaps.any(axis=0))[:10]]
+        warnings.warn(
+            f"Filled {gaps.sum():,} missing value(s) in {names} with typical ones: "
+            "training had none there.",
+            stacklevel=2,
+        )
+        return np.where(gaps, self.network.input_offset, inputs)
+
+    def _run(self, inputs: NDArray, readout: int, n_jobs: int | None) -> NDArray:
+        try:
+            return self.network._predictor.run(inputs, None, readout, n_jobs, True)
+        except ValueError:
+            if (filled := self.fill_new_gaps(inputs)) is inputs:
+                raise
+        return self.network._predictor.run(filled, None, readout, n_jobs, True)
+
     def outputs(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
-        return self.network._predictor.run(inputs, None, self.network._readout, n_jobs, True)
+        return self._run(inputs, self.network._readout, n_jobs)
 
     def predict(self, inputs: NDArray, n_jobs: int | None) -> NDArray:
         if self.link.classes is not None:
-            return self.link.classes[self.network._predictor.run(inputs, None, _BEST, n_jobs, True)]
+            return self.link.classes[self._run(inputs, _BEST, n_jobs)]
         outputs = self.outputs(inputs, n_jobs)
         return outputs.ravel() if self.link.is_flat else outputs
 
     def probabilities(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
-        readout = _PROBABILITIES[self.link.name]
-        return self.network._predictor.run(inputs, None, readout, n_jobs, True)
+        return self._run(inputs, _PROBABILITIES[self.link.name], n_jobs)
 
     def decisions(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
         outputs = self.outputs(inputs, n_jobs)

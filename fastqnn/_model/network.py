@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastqnn_kernels.dispatch import kernels_for
+from fastqnn_kernels.memory import readable
 from fastqnn_kernels.model.architecture import Architecture, Layer, Member, as_vector, side_by_side
+from fastqnn_kernels.model.encoder import Encoder
 from fastqnn_kernels.settings import Readout
 
 from .._support.threads import count_threads
@@ -35,8 +37,10 @@ def _frozen(name: str, values: Any, shape: tuple[int, ...], dtype: Any = np.floa
 
 def _of_one_layer(layer: int, name: str) -> Any:
     def get(network: "Network") -> NDArray:
-        if max(map(len, network.widths)) > 1:
-            raise AttributeError("This network has several hidden layers. Use `layers`.")
+        if max(map(len, network.widths)) > 1 or network.encoder:
+            raise AttributeError(
+                "This network is deep or has an encoder. Use `layers` and `features`."
+            )
         return getattr(network.layers[layer], name)
 
     return property(get)
@@ -88,6 +92,9 @@ class Network:
     output_offset: Any
     output_scale: Any
     output_activation: str
+    #: The features that the first layers take, if not the scaled inputs; and each member's range.
+    encoder: Encoder | None = None
+    spans: Any = None
 
     def __init__(
         self,
@@ -127,12 +134,22 @@ class Network:
 
     def _set(self, /, **given: Any) -> None:
         own = vars(self)
-        own.update({name: given[name] for name in self.__dataclass_fields__})
+        own.update({f.name: given.get(f.name, f.default) for f in fields(self)})
         own.update(widths=tuple(map(tuple, self.widths)), slope=float(self.slope))
         own["dtype"] = np.dtype(self.dtype)
         sizes = (self.n_inputs, self.n_levels, self.n_outputs, *sum(self.widths, ()))
         if not (self.widths and all(self.widths) and all(type(n) is int and n > 0 for n in sizes)):
             raise ValueError("A network needs a hidden layer, and every size must be at least 1.")
+        if self.encoder is not None:
+            own["spans"] = tuple(map(tuple, self.spans))
+            if not (
+                (len(self.encoder.has_gaps), len(self.spans)) == (self.n_inputs, len(self.widths))
+                and all(
+                    type(a) is type(b) is int and 0 <= a < b <= len(self.encoder)
+                    for a, b in self.spans
+                )
+            ):
+                raise ValueError("The encoder does not fit the network's inputs and members.")
         size = sum(architecture.n_parameters for architecture in self._architectures())
         own["values"] = _frozen("parameters", np.ravel(self.values), (size,))
         if self.dtype.char not in "fd" or np.abs(self.values).max() > np.finfo(self.dtype).max:
@@ -156,17 +173,32 @@ class Network:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def _with(self, member: Member) -> "Network":
-        changes = {"widths": (member.architecture.widths,), "values": member.parameters}
+        shape, first = member.architecture, member.first_input
+        spans = self.encoder and [(first, first + shape.n_inputs)]
+        changes = {"widths": (shape.widths,), "values": member.parameters, "spans": spans}
         return self._of(**self._fields() | changes)
 
     def _architectures(self) -> list[Architecture]:
         rest = self.n_levels, self.n_outputs, self.slope, self.activation
-        return [Architecture(self.n_inputs, widths, *rest) for widths in self.widths]
+        return [
+            Architecture(b - a, w, *rest)
+            for (a, b), w in zip(self._spans(), self.widths, strict=True)
+        ]
+
+    def _spans(self) -> Sequence[tuple[int, int]]:
+        return self.spans if self.encoder else [(0, self.n_inputs)] * len(self.widths)
+
+    @property
+    def n_features(self) -> int:
+        """The inputs of `layers[0]`."""
+        return len(self.encoder) if self.encoder else self.n_inputs
 
     def _members(self) -> list[Member]:
         members, end = [], 0
-        for shape in self._architectures():
-            members.append(Member(shape, self.values[end : (end := end + shape.n_parameters)]))
+        for shape, (first, _) in zip(self._architectures(), self._spans(), strict=True):
+            members.append(
+                Member(shape, self.values[end : (end := end + shape.n_parameters)], first)
+            )
         return members
 
     @property
@@ -176,7 +208,7 @@ class Network:
 
     @cached_property
     def _merged(self) -> Member:
-        return side_by_side(self._members()).rounded(self.dtype)
+        return side_by_side(self._members(), self.n_features).rounded(self.dtype)
 
     @property
     def architecture(self) -> Architecture:
@@ -200,6 +232,17 @@ class Network:
         """
         return self._merged.parameters.copy()
 
+    def features(self, X: ArrayLike) -> NDArray[np.float64]:
+        """What `layers[0]` takes for raw rows (K, d): scaled inputs, or the encoder's features."""
+        rows = readable(np.asarray(X))
+        if rows.shape[1:] != (self.n_inputs,):
+            raise ValueError(f"Expected shape (rows, {self.n_inputs}), got {rows.shape}.")
+        self(rows)
+        tile, order = np.empty((1, self.n_features, len(rows))), np.arange(len(rows))
+        scaling = self.input_offset, self.input_scale, self.encoder
+        kernels_for(np.float64).fill_tiles(tile, 0, rows, order, np.array([len(rows)]), *scaling)
+        return tile[0].T
+
     def with_parameters(self, parameters: ArrayLike) -> "Network":
         """A copy with another `parameters` vector; one without jumps keeps the present jumps."""
         given, architecture, whole = np.asarray(parameters), self.architecture, self.parameters
@@ -213,7 +256,7 @@ class Network:
 
     def _terms(self) -> list[Member]:
         """Members whose outputs add up to the network's. With one layer, merging costs nothing."""
-        if max(map(len, self.widths)) == 1:
+        if max(map(len, self.widths)) == 1 and {*self._spans()} == {(0, self.n_features)}:
             return [self._merged]
         share = 1 / len(self.widths)
         return [member.times(share).rounded(self.dtype) for member in self._members()]
@@ -226,6 +269,7 @@ class Network:
             np.array([self.output_offset, self.output_scale]),
             self._readout,
             count_threads,
+            self.encoder,
         )
 
     @property
@@ -256,7 +300,7 @@ class Network:
         )
 
 
-_OPTIONS = [field.name for field in fields(Network)][6:]
+_OPTIONS = [field.name for field in fields(Network)][6:-2]
 
 
 def _pack(layers: Sequence[Layer], names: Sequence[str]) -> dict[str, Any]:

@@ -22,13 +22,18 @@ _CLASS_DECLARATIONS = """
 int {prefix}_best_class(const double *outputs);
 void {prefix}_probabilities(const double *outputs, double *probabilities);
 """
+_CATEGORY_DECLARATION = """
+/* The value that stands for `text` in input number `input`; NaN if training did not see it. */
+double {prefix}_category(int input, const char *text);
+"""
 
 
 def _layout(shape: tuple[int, ...], number: str) -> str:
     if not shape:
         return number
-    items, per_line = [_layout(shape[1:], number)] * shape[0], 4 if len(shape) == 1 else 1
-    lines = (", ".join(items[at : at + per_line]) for at in range(0, len(items), per_line))
+    item, per_line = _layout(shape[1:], number), 4 if len(shape) == 1 else 1
+    n_full, n_left = divmod(shape[0], per_line)
+    lines = [", ".join([item] * per_line)] * n_full + [", ".join([item] * n_left)] * (n_left > 0)
     return "{" + ",\n    ".join(lines) + "}"
 
 
@@ -73,11 +78,14 @@ def _joined_layers(parts: Parts) -> tuple[list[list[int]], dict[str, NDArray]]:
     rows, hidden = [], []
     mixing: list[NDArray] = []
     n_units = n_weights = 0
-    for *layers, output in parts.terms:
+    terms = parts.terms
+    for (*layers, output), first_input in zip(terms, parts.first_inputs, strict=True):
         for number, (weights, bias, jumps) in enumerate(layers):
             weights = _in_blocks(weights)
             mixed_at = sum(map(len, mixing)) if number == len(layers) - 1 else -1
-            rows.append([number, weights.shape[1], len(weights), n_units, n_weights, mixed_at])
+            rows.append(
+                [number, weights.shape[1], len(weights), n_units, n_weights, first_input, mixed_at]
+            )
             hidden.append((weights.ravel(), _in_blocks(bias), _in_blocks(jumps)))
             n_units, n_weights = n_units + len(weights), n_weights + weights.size
         mixing.append(_in_blocks(output.weights.T))
@@ -85,8 +93,23 @@ def _joined_layers(parts: Parts) -> tuple[list[list[int]], dict[str, NDArray]]:
     arrays = dict(zip(("hidden_weights", "hidden_bias", "jumps"), joined, strict=True))
     return rows, arrays | {
         "output_weights": np.concatenate(mixing).T,
-        "output_bias": np.sum([term[-1].bias for term in parts.terms], axis=0),
+        "output_bias": np.sum([term[-1].bias for term in terms], axis=0),
     }
+
+
+def _index_tables(parts: Parts) -> list[str]:
+    tables: dict[str, Any] = {}
+    if encoder := parts.network.encoder:
+        tables = {"has_gaps": parts.has_gaps, "feature_columns": encoder.columns}
+        tables |= {"n_ramps": encoder.n_ramps, "n_entries": encoder.n_entries}
+    if parts.sources is not None:
+        tables["sources"] = [source for source, _ in parts.sources]
+    if any(parts.categories or ()):
+        tables["first_category"] = np.cumsum([0, *map(len, parts.categories or ())])
+    return [
+        f"static const int {name}[] = {_layout((len(values),), '%d') % tuple(values)};"
+        for name, values in tables.items()
+    ]
 
 
 def _source_fields(parts: Parts) -> dict[str, str]:
@@ -104,7 +127,8 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     settings = {
         "SINGLE": single,
         "EXPONENT_LIMIT": parts.limits.exponent,
-        "N_FEATURES": network.n_inputs,
+        "N_SCALED": network.n_inputs,
+        "N_ENCODED": len(network.encoder or ()),
         "N_LAYERS": len(layers),
         "N_BETWEEN": max((row[2] for row in layers if row[-1] < 0), default=0),
         "N_LEVELS": network.n_levels,
@@ -113,7 +137,9 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "N_TIMES": 0 if parts.basis is None else parts.basis.shape[0],
         "N_TERMS": 0 if parts.basis is None else parts.basis.shape[1],
         "SHARED_EXPONENTIAL": shared,
-        "HAS_FILLS": parts.fills is not None,
+        "FILLS_GAPS": parts.takes_any_gap,
+        "HAS_SOURCES": parts.sources is not None,
+        "HAS_CATEGORIES": any(parts.categories or ()),
         "HAS_CLASSES": parts.link.classes is not None,
         "SOFTMAX": parts.link.name == "softmax",
     }
@@ -125,9 +151,17 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "factors": np.exp2(gain * (anchors - jumps)),
         **arrays,
     }
-    in_double = {
+    if encoder := network.encoder:
+        # C has no empty arrays.
+        in_own_precision |= {
+            "feature_bases": encoder.bases,
+            "feature_fills": encoder.fills,
+            "ramps": np.r_[encoder.ramps, np.zeros((1, 3))],
+            "entries": np.r_[encoder.entries, 0],
+        }
+    in_double: dict[str, Any] = {
         "basis": parts.basis,
-        "fills": parts.fills,
+        "periods": [period for _, period in parts.sources or ()] or None,
         "input_offset": network.input_offset,
         "input_reciprocal": 1 / network.input_scale,
         "output_offset": None if is_exponential else network.output_offset,
@@ -137,10 +171,11 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     defines = [f"#define {name} {int(value)}" for name, value in settings.items()]
     tables = [_constant(name, values, real) for name, values in in_own_precision.items()]
     tables += [_constant(name, v, np.float64) for name, v in in_double.items() if v is not None]
+    tables += _index_tables(parts)
     series = f"#define POWER_SERIES(f) {_power_series(7 if single else 14)}"
     return {
         "settings": _lines([*defines, series, f"#define SMALLEST_SHARE {parts.limits.share!r}"]),
-        "layers": _layout((len(layers), 6), "%d") % tuple(np.ravel(layers).tolist()),
+        "layers": _layout((len(layers), 7), "%d") % tuple(np.ravel(layers).tolist()),
         "tables": _lines(tables),
     }
 
@@ -164,6 +199,7 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
         raise ValueError(f"The C file needs a plain name that ends in .c, got {source.name!r}.")
     prefix, header = _check_prefix(prefix, source), source.with_suffix(".h")
     texts = {"labels": parts.link.classes, "input_names": parts.input_names}
+    texts["categories"] = [text for of_input in parts.categories or () for text in of_input] or None
     lists = {
         f"const char *const {prefix}_{name}[{len(v)}]": v
         for name, v in texts.items()
@@ -172,10 +208,11 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
     declarations = (
         _CLASS_DECLARATIONS.format(prefix=prefix) if parts.link.classes is not None else ""
     )
-    if parts.fills is not None:
-        declarations += (
-            "\n/* A NaN input counts as missing, and takes its column's training median. */\n"
-        )
+    if texts["categories"]:
+        declarations += _CATEGORY_DECLARATION.format(prefix=prefix)
+    if parts.takes_any_gap or parts.has_gaps.any():
+        where = "any input" if parts.takes_any_gap else "an input that had gaps in training"
+        declarations += f"\n/* NaN in {where} is a missing value, and no error. */\n"
     fields = {
         "prefix": prefix,
         "PREFIX": prefix.upper(),

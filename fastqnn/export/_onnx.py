@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fastqnn_kernels.model.architecture import Layer
+from fastqnn_kernels.model.encoder import Encoder
 
 from .. import __version__
 from .._io.atomic import replacing
@@ -49,33 +50,83 @@ class _Graph:
         )
 
 
-def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> str:
+def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> tuple[str, str]:
+    """With 0 in each gap; and where the gaps are, or an empty name."""
     network, x = parts.network, "X"
     offset, scale = network.input_offset, network.input_scale
     # float32 will do where its rounding of the offset is lost in the spread of the data.
     harmless = (np.abs(offset) < 10 * scale).all() and 1e-20 < scale.min() <= scale.max() < 1e20
-    narrow = given == network.dtype == np.float32 and harmless and parts.basis is None
+    narrow = (
+        given == network.dtype == np.float32 and harmless and parts.basis is parts.sources is None
+    )
     dtype = np.dtype(np.float32 if narrow else np.float64)
     x = graph.cast(x, given, dtype)
     if parts.basis is not None:
         x = graph.add("Flatten", graph.add("MatMul", x, parts.basis))
-    if parts.fills is not None:
+    if parts.sources is not None:
+        sources, periods = map(np.array, zip(*parts.sources, strict=True))
+        x = graph.add("Gather", x, sources, axis=1)
+        turns = graph.add("Floor", graph.add("Div", x, np.where(periods > 0, periods, 1)))
+        x = graph.add("Sub", x, graph.add("Mul", turns, periods))
+    gaps = ""
+    if parts.takes_any_gap or parts.has_gaps.any():
         # ONNX Runtime's IsNaN takes float32 in every version, and a cast keeps NaN.
         gaps = graph.add("IsNaN", graph.cast(x, dtype, np.float32))
-        x = graph.add("Where", gaps, parts.fills.astype(dtype), x)
+        x = graph.add("Where", gaps, offset.astype(dtype), x)
     if offset.any():
         x = graph.add("Sub", x, offset.astype(dtype))
     if (scale != 1).any():
         x = graph.add("Mul", x, (1 / scale).astype(dtype))
     if not narrow:
         x = graph.add("Clip", x, np.float64(-parts.limits.input), np.float64(parts.limits.input))
-    return graph.cast(x, dtype, network.dtype)
+    return graph.cast(x, dtype, network.dtype), gaps
 
 
-def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], x: str) -> str:
+def _sums_of_ramps(graph: _Graph, encoder: Encoder, x: str, real: np.dtype) -> str:
+    ramps = np.zeros((len(encoder), max(1, encoder.n_ramps.max()), 3), real)
+    ramps[np.arange(ramps.shape[1]) < encoder.n_ramps[:, None]] = encoder.ramps
+    low, high, slopes = np.moveaxis(ramps, 2, 0)
+    u = graph.add("Gather", x, encoder.columns[:, None], axis=1)
+    risen = graph.add(
+        "Sub", graph.add("Min", graph.add("Max", u, low), high), np.clip(real.type(0), low, high)
+    )
+    return graph.add("ReduceSum", graph.add("Mul", risen, slopes), np.array([2]), keepdims=0)
+
+
+def _features(graph: _Graph, parts: Parts, x: str, gaps: str) -> str:
+    encoder, real = parts.network.encoder, parts.network.dtype
+    if encoder is None:
+        return x
+    # Most features have one ramp at most, and should not be padded to the longest.
+    groups = [g for g in map(np.flatnonzero, (encoder.n_ramps < 2, encoder.n_ramps > 1)) if len(g)]
+    sums = graph.add(
+        "Concat", *(_sums_of_ramps(graph, encoder.take(g), x, real) for g in groups), axis=1
+    )
+    sums = graph.add("Gather", sums, np.concatenate(groups).argsort(), axis=1)
+    features = graph.add("Add", sums, encoder.bases.astype(real))
+    if len(encoder.entries):
+        # Each feature's entries stand between two zeros, which any other value is clipped to.
+        ends = encoder.n_entries.cumsum()
+        table = np.insert(encoder.entries, np.r_[0, ends], 0).astype(real)
+        codes = graph.add("Floor", graph.add("Gather", x, encoder.columns, axis=1))
+        codes = graph.add(
+            "Min", graph.add("Max", codes, real.type(-1)), encoder.n_entries.astype(real)
+        )
+        starts = ends - encoder.n_entries + np.arange(1, len(encoder) + 1)
+        places = graph.add("Add", graph.cast(codes, real, np.int64), starts)
+        features = graph.add("Add", features, graph.add("Gather", table, places))
+    if not parts.has_gaps.any():
+        return features
+    gaps = graph.add("Gather", graph.add("And", gaps, parts.has_gaps), encoder.columns, axis=1)
+    return graph.add("Where", gaps, encoder.fills.astype(real), features)
+
+
+def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], first: int, x: str) -> str:
     """Each layer's result is the sum of its levels; the next layer's weights make it their mean."""
     real, activation = network.dtype, "Tanh" if network.activation == "tanh" else "Sigmoid"
-    share = 1.0
+    share, end = 1.0, first + layers[0].weights.shape[1]
+    if end - first < network.n_features:
+        x = graph.add("Slice", x, np.array([first]), np.array([end]), np.array([1]))
     for weights, bias, jumps in layers[:-1]:
         steep = (network.slope * share * weights.T).astype(real)
         shifts = (network.slope * (bias - jumps.T)).astype(real)
@@ -93,7 +144,13 @@ def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], x: str) ->
 
 def _outputs(graph: _Graph, parts: Parts, x: str, given: np.dtype) -> str:
     network, dtype = parts.network, parts.network.dtype
-    y = reduce(partial(graph.add, "Add"), (_term(graph, network, term, x) for term in parts.terms))
+    y = reduce(
+        partial(graph.add, "Add"),
+        (
+            _term(graph, network, *term, x)
+            for term in zip(parts.terms, parts.first_inputs, strict=True)
+        ),
+    )
     is_exponential = network.output_activation == "exp"
     if is_exponential or network.output_offset.any() or (network.output_scale != 1).any():
         y, dtype = graph.cast(y, dtype, np.float64), np.dtype(np.float64)
@@ -131,7 +188,9 @@ def to_onnx(model: Any, path: str | os.PathLike, input_dtype: DTypeLike = "float
     network, helper = parts.network, graph.onnx.helper
     graph.add(
         "Identity",
-        _outputs(graph, parts, _scaled_inputs(graph, parts, given), given),
+        _outputs(
+            graph, parts, _features(graph, parts, *_scaled_inputs(graph, parts, given)), given
+        ),
         name="outputs",
     )
     outputs = [graph.port("outputs", given, network.n_outputs)]
@@ -146,6 +205,7 @@ def to_onnx(model: Any, path: str | os.PathLike, input_dtype: DTypeLike = "float
         producer_version=__version__,
     )
     if parts.input_names is not None:
-        helper.set_model_props(proto, {"input_names": json.dumps(parts.input_names)})
+        texts = {"input_names": parts.input_names, "categories": parts.categories}
+        helper.set_model_props(proto, {name: json.dumps(v) for name, v in texts.items() if v})
     with replacing(path) as file:
         file.write(proto.SerializeToString())

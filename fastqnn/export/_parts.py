@@ -16,13 +16,19 @@ class Parts(NamedTuple):
     network: Network
     link: Link
     input_names: list[str] | None = None
-    #: What stands in for a NaN in each input.
-    fills: NDArray | None = None
+    #: For each raw input, the texts that its values 0, 1, ... stand for.
+    categories: list[list[str]] | None = None
+    #: For each of the network's inputs: its raw input, and the period that it wraps at or 0.
+    sources: list[tuple[int, float]] | None = None
+    #: NaN is a gap even in a column that had none.
+    takes_any_gap: bool = False
     #: (time, terms): from one channel's samples to its coefficients.
     basis: NDArray | None = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
+        if self.sources is not None:
+            return (self.sources[-1][0] + 1,)
         if self.basis is None:
             return (self.network.n_inputs,)
         return (self.network.n_inputs // self.basis.shape[1], len(self.basis))
@@ -31,6 +37,16 @@ class Parts(NamedTuple):
     def terms(self) -> list[tuple[Layer, ...]]:
         """Stacks of layers, in float64, whose outputs add up to the network's."""
         return [member.layers(np.dtype(np.float64)) for member in self.network._terms()]
+
+    @property
+    def first_inputs(self) -> list[int]:
+        return [member.first_input for member in self.network._terms()]
+
+    @property
+    def has_gaps(self) -> NDArray[np.bool_]:
+        """The inputs in which the encoder takes a NaN."""
+        encoder = self.network.encoder
+        return encoder.has_gaps if encoder else np.zeros(self.network.n_inputs, bool)
 
     @property
     def limits(self) -> Limits:

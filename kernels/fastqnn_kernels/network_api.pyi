@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from numpy.typing import ArrayLike, NDArray
 
 from .model.architecture import Architecture, Member
+from .model.encoder import Encoder
 from .settings import Goal, Stopping
 
 class Predictor:
@@ -16,6 +17,7 @@ class Predictor:
         outputs: NDArray,
         readout: int,
         count_threads: Callable[[int | None], int],
+        encoder: Encoder | None,
     ) -> None: ...
     def handle(self) -> NDArray: ...
     def run(
@@ -24,6 +26,7 @@ class Predictor:
 
 class Evaluator:
     n_rows: int
+    n_tiles: int
     n_free: int
     n_parameters: int
     total_weight: float
@@ -93,6 +96,18 @@ class Descent(Trainer):
         penalised: bool,
     ) -> None: ...
 
+class BatchSteps:
+    def __init__(self, evaluator: Evaluator, alpha: float, penalties: NDArray) -> None: ...
+    def run(self, parameters: NDArray, order: NDArray) -> NDArray: ...
+
+class ThresholdSearch:
+    gains: Any
+    def __init__(
+        self, bins: NDArray, weights: NDArray, least_evidence: float, rate: float
+    ) -> None: ...
+    def unevenness(self, residuals: NDArray, n_bins: int) -> NDArray: ...
+    def add_tree(self, residuals: NDArray, depth: int) -> int: ...
+
 class Population(Trainer):
     def __init__(
         self, evaluators: list[Evaluator], parameters: NDArray, stopping: Stopping, n_variables: int
@@ -116,6 +131,9 @@ class Kernels(Protocol):
     LevenbergMarquardt: type[LevenbergMarquardt]
     Descent: type[Descent]
     Population: type[Population]
+    BatchSteps: type[BatchSteps]
+    ThresholdSearch: type[ThresholdSearch]
+    def bin_rows(self, values: NDArray, edges: NDArray) -> NDArray: ...
     def column_statistics(self, values: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]: ...
     def fingerprints(self, values: NDArray, offsets: NDArray, direction: NDArray) -> NDArray: ...
     def fill_tiles(
@@ -127,6 +145,7 @@ class Kernels(Protocol):
         counts: NDArray,
         offsets: NDArray,
         scales: NDArray,
+        encoder: Encoder | None = None,
     ) -> None: ...
     def solve_damped(
         self, gram: NDArray, damping: float, vector: NDArray, n_threads: int

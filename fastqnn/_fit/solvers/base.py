@@ -59,7 +59,7 @@ class CompiledRun:
         memory: Callable[[], Any] = lambda: None,
     ) -> None:
         self.trainer, self.memory = trainer, memory
-        if not problem.has_classes:
+        if not (problem.has_classes and problem.architecture.widths):
             omit = (*omit, "variance", "jumps_moved")
         all_names = problem.kernels.RECORD_NAMES
         self.names = tuple(name for name in all_names if name not in omit)

@@ -97,7 +97,7 @@ class LevenbergMarquardt(Solver):
         problem = start.problem
         n_levels, has_classes = problem.architecture.n_levels, problem.has_classes
         # The jump of a one-level unit is only a second bias.
-        moves_jumps = self.learn_jumps and n_levels > 1
+        moves_jumps = self.learn_jumps and n_levels > 1 and problem.architecture.n_hidden > 0
         if moves_jumps and not has_classes:
             problem = problem.with_goal(learned_levels=n_levels - 1)
         method = choose_linear_solver(

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from ..._support.extras import require
 
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|<na>)$"
 # These mean "no value" among numbers, but among words they may be a category.
@@ -34,20 +33,20 @@ def _pattern(decimal: str) -> str:
 
 
 def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
-    return require("pyarrow.compute", "files").match_substring_regex(cells, pattern).to_numpy()
+    return import_module("pyarrow.compute").match_substring_regex(cells, pattern).to_numpy()
 
 
 def _plain_floats(cells: Any) -> NDArray[np.float64] | None:
     """The usual case, at the speed of one cast."""
     try:
         return cells.cast("float64").to_numpy()
-    except require("pyarrow", "files").ArrowInvalid:
+    except import_module("pyarrow").ArrowInvalid:
         return None
 
 
 def _bare(cells: Any) -> Any:
     """With a plain minus, and without a currency or percent sign that all the numbers carry."""
-    pc = require("pyarrow.compute", "files")
+    pc = import_module("pyarrow.compute")
     cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
     if (marked := _matches(cells, _SYMBOL)).any():
         symbol = re.escape(re.findall(_SYMBOL, cells[int(marked.argmax())].as_py())[0])
@@ -60,7 +59,7 @@ def parse_numbers(cells: Any, decimal: str) -> Numbers:
     values = _plain_floats(cells) if decimal == "." else None
     if values is not None:
         return Numbers(values, np.isinf(values))
-    pc, cells = require("pyarrow.compute", "files"), _bare(cells)
+    pc, cells = import_module("pyarrow.compute"), _bare(cells)
     is_number = _matches(cells, _pattern(decimal))
     digits = pc.replace_substring_regex(cells.filter(is_number), rf"^\+|[^-+\deE{decimal}]", "")
     values = np.full(len(cells), np.nan)
@@ -70,7 +69,7 @@ def parse_numbers(cells: Any, decimal: str) -> Numbers:
 
 def choose_decimal(columns: dict[str, Any], sep: str, describe: Callable[[str, int], str]) -> str:
     """The decimal mark, from the cells that can be read only one way."""
-    pc = require("pyarrow.compute", "files")
+    pc = import_module("pyarrow.compute")
     has_commas = any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns.values())
     if not has_commas and sep != ";":
         return "."

@@ -3,22 +3,27 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from functools import cached_property
+from importlib import import_module
 from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._support.extras import require
 from .numbers import Numbers, choose_decimal, is_missing, parse_numbers
 
 Notify = Callable[[str], None]
 
 
 def arrow(module: str = "") -> Any:
-    return require(f"pyarrow{module}", "files")
+    """Imported on first use: it takes longer than a small fit."""
+    return import_module(f"pyarrow{module}")
+
+
+_FLAGS = {"false": 0.0, "true": 1.0, "": np.nan}
 
 
 def is_text(cells: Any) -> bool:
@@ -38,6 +43,29 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
+def _parse_date(text: str) -> float:
+    """Seconds since 1970; NaN for a gap, and infinity for what is no date."""
+    try:
+        date = datetime.fromisoformat(text if text[4:5] == "-" else "")
+    except ValueError:
+        return np.inf if text else np.nan
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+
+
+def _as_cells(values: Any) -> Any:
+    """One column of an array or of a pandas frame."""
+    pa = arrow()
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        # Cells of several types.
+        return pa.array([None if _is_gap(cell) else str(cell) for cell in values], pa.string())
+
+
+def _is_gap(cell: Any) -> bool:
+    return cell is None or str(cell) in ("nan", "<NA>", "NaT")
+
+
 class Table:
     """Columns of text or numbers, and the way back to the line that a cell came from."""
 
@@ -52,6 +80,11 @@ class Table:
         named = [(name or f"unnamed{k + 1}", cells) for k, (name, cells) in enumerate(columns)]
         self.columns, self.source, self.place_of = dict(named), source, place_of
         self._given_decimal, self._sep = decimal, sep
+        #: False if the names only number the columns.
+        self.has_names = True
+        #: Columns whose source says that they are categories, even if they look like numbers.
+        self.categorical: set[str] = set()
+        self._seconds: dict[str, NDArray] = {}
         self._numbers: dict[str, Numbers] = {}
         if not named or not len(named[0][1]):
             raise ValueError(f"{source} has no rows.")
@@ -63,16 +96,69 @@ class Table:
     @classmethod
     def from_arrow(cls, table: Any, source: str = "the table") -> "Table":
         pa, columns = arrow(), []
+        kept: tuple = (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_timestamp,
+            pa.types.is_date,
+        )
+        kept += (pa.types.is_boolean,)
         for name, cells in zip(table.column_names, table.columns, strict=True):
             kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
             if pa.types.is_nested(kind):
                 raise ValueError(f"Column {name!r} of {source} holds {kind}, not numbers or text.")
-            if not (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
-                cells = cells.cast(kind).cast(pa.string()).fill_null("")
+            if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(kind):
+                # polars' categories, which Arrow cannot decode as they are.
+                cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
+            if pa.types.is_duration(kind):
+                cells = pa.chunked_array([cells.cast(kind).to_numpy() / np.timedelta64(1, "s")])
+            elif pa.types.is_decimal(kind) or pa.types.is_null(kind):
+                cells = cells.cast(pa.float64())
+            elif not any(is_kind(cells.type) for is_kind in kept):
+                cells = cells.cast(pa.string()).fill_null("")
                 cells = arrow(".compute").utf8_trim_whitespace(cells)
             if not name.startswith("__index_level_"):
                 columns.append((name, cells))
-        return cls(columns, source)
+        result = cls(columns, source)
+        result.categorical = {f.name for f in table.schema if pa.types.is_dictionary(f.type)}
+        return result
+
+    @classmethod
+    def of(cls, X: Any) -> "Table":
+        """From a frame, a dict of columns, or rows."""
+        pa, names = arrow(), None
+        if hasattr(X, "iloc") and X.ndim == 2:
+            names, columns = X.columns.tolist(), [_as_cells(cells) for _, cells in X.items()]
+        elif hasattr(X, "__arrow_c_stream__") or isinstance(X, Mapping):
+            return cls.from_arrow(pa.table(X))
+        else:
+            rows = X if isinstance(X, np.ndarray) else np.array(X, object)
+            if rows.ndim != 2:
+                raise ValueError(
+                    f"Expected a 2D array or a table, got shape {rows.shape}. Reshape your data."
+                )
+            columns = [*map(_as_cells, rows.T)]
+        has_names = names is not None and all(isinstance(name, str) for name in names)
+        table = cls.from_arrow(
+            pa.table(columns, names if has_names else [f"x{n}" for n in range(len(columns))])
+        )
+        table.has_names = has_names
+        return table
+
+    def match(self, names: list[str] | None, count: int, n_targets: int = 0) -> list[str]:
+        """The columns of these names; where either side has none, the first `count` in order."""
+        if names is not None and self.has_names:
+            if len(set(found := [*map(self.require, names)])) < count:
+                raise ValueError(f"{self.source} lacks one of the columns {names}.")
+            return found
+        if len(self.columns) != count + n_targets:
+            raise ValueError(
+                f"The {'table' if names else 'model'} has no column names, so the table must "
+                "have the "
+                f"{count} inputs in order{' and then the target' * bool(n_targets)}; it has "
+                f"{len(self.columns)} columns."
+            )
+        return list(self.columns)[:count]
 
     def find(self, name: str) -> str | None:
         """The column of this name, or else the only one that differs in case or spacing."""
@@ -104,6 +190,8 @@ class Table:
 
     def try_numbers(self, name: str) -> Numbers:
         cells = self.columns[name]
+        if arrow().types.is_temporal(cells.type):
+            return Numbers(np.full(self.n_rows, np.nan), cells.is_valid().to_numpy())
         if not is_text(cells):
             values = np.asarray(cells.to_numpy(), np.float64)
             return Numbers(values, np.isinf(values))
@@ -115,10 +203,36 @@ class Table:
         """NaN where a value is missing. Anything else that is not a number is an error."""
         values, strays = self.try_numbers(name)
         if strays.any():
+            distinct, places = self.texts(name)
+            flags = [_FLAGS.get(text.lower()) for text in distinct]
+            if None not in flags:
+                return np.array(flags)[places]
             row = int(strays.argmax())
             second_header = " If it is a second header row, remove it." * (row == 0)
             raise ValueError(f"{self.describe(name, row)} is not a number.{second_header}{remedy}")
         return values
+
+    def seconds(self, name: str) -> NDArray[np.float64]:
+        """Dates as seconds since 1970, in UTC if they have a zone. Text must be ISO 8601."""
+        if name in self._seconds:
+            return self._seconds[name]
+        pa, cells = arrow(), self.columns[name]
+        if not pa.types.is_temporal(cells.type):
+            distinct, places = self.texts(name)
+            dates = np.array([_parse_date(text) for text in distinct])
+            for place in np.flatnonzero(np.isinf(dates))[:1]:
+                cell = self.describe(name, int(np.argmax(places == place)))
+                raise ValueError(f"{cell} is not a date such as 2024-12-31 or 2024-12-31 23:59.")
+            return self._seconds.setdefault(name, dates[places])
+        elapsed = cells.to_numpy().astype("datetime64[us]") - np.datetime64(0, "us")
+        return self._seconds.setdefault(name, elapsed / np.timedelta64(1, "s"))
+
+    def holds_dates(self, name: str) -> bool:
+        cells = self.columns[name]
+        if not is_text(cells):
+            return bool(arrow().types.is_temporal(cells.type))
+        words = [text for text in self.texts(name)[0] if text]
+        return bool(words) and not any(_parse_date(text) == np.inf for text in words)
 
     def texts(self, name: str, literal: bool = False) -> tuple[list[str], NDArray[np.intp]]:
         """The distinct values, with "" for a missing one, and each row's place among them.

@@ -10,6 +10,8 @@ cdef struct RawRows:
 cdef struct Affine:
     const double* offsets
     const double* reciprocals
+    # NULL, or for each column whether NaN may pass.
+    const char* has_gaps
 
 
 cdef inline bint is_readable(cnp.ndarray array) noexcept:
@@ -30,9 +32,9 @@ cdef inline RawRows read_rows(cnp.ndarray array) noexcept:
 
 cdef inline bint scale_values(
     unaliased out, const cython.floating* values, index count, const double* offsets,
-    const double* reciprocals, index step,
+    const double* reciprocals, const char* has_gaps, index step,
 ) noexcept nogil:
-    """Scale in float64, then narrow. False if a value is not finite."""
+    """Scale in float64, then narrow. False if a value is not finite, nor a gap."""
     cdef real limit = <real>INPUT_LIMIT
     cdef int beyond = 0
     cdef index k
@@ -40,6 +42,8 @@ cdef inline bint scale_values(
         out[k] = <real>((values[k] - offsets[k * step]) * reciprocals[k * step])
         beyond |= not magnitude(out[k]) <= limit
     for k in range(count if beyond else 0):
+        if has_gaps != NULL and has_gaps[k * step] and values[k] != values[k]:
+            continue
         if not isfinite(values[k]):
             return False
         out[k] = clamp(out[k], limit)
@@ -67,7 +71,8 @@ cdef inline bint scale_columns(
                 # The next tile arrives meanwhile. The processor does not foresee it by itself.
                 fetch_ahead(first + (samples.columns + a + c) * count * size, count * size)
             finite &= scale_values(out + (a + c) * stride, gathered + c * count, count,
-                                   scaling.offsets + a + c, scaling.reciprocals + a + c, 0)
+                                   scaling.offsets + a + c, scaling.reciprocals + a + c,
+                                   scaling.has_gaps + a + c if scaling.has_gaps != NULL else NULL, 0)
         a += n
     return finite
 

@@ -32,8 +32,10 @@ cdef class Evaluator(Workspace):
     cdef Threads threads
     # The member at the point last linearised.
     cdef Stack point
-    cdef readonly index n_rows, n_free, n_parameters
+    cdef readonly index n_rows, n_tiles, n_free, n_parameters
     cdef readonly double total_weight
+    # Of the rows that `choose_tiles` has left.
+    cdef double chosen_weight
     cdef double alpha
     # No block is wider than `stride`.
     cdef index learned_levels, stride
@@ -73,6 +75,10 @@ cdef class Evaluator(Workspace):
         self, const double* parameters, const double* class_means, Extent extent, double* out
     ) except -1 nogil:
         """dG/dp as a whole parameter vector, with zeros beyond `extent`."""
+        raise NotImplementedError
+
+    cdef int choose_tiles(self, const index* tiles, index count) except -1 nogil:
+        """From now on sum over these tiles alone, whose numbers must stay put; NULL for all."""
         raise NotImplementedError
 
     cdef int sum_spreads(self, const double* parameters, double* out) except -1 nogil:

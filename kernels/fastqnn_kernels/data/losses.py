@@ -25,6 +25,12 @@ class Squared:
     def check(targets: NDArray) -> None:
         """Refuse finite targets that the loss cannot take."""
 
+    def constant(self) -> NDArray:
+        """The best constant, in the targets' units."""
+        return (
+            np.exp(self.natural.offset) if self.output_activation == "exp" else self.natural.offset
+        )
+
     def stored(self, targets: NDArray) -> NDArray:
         """What the tiles hold, before the outputs' scaling."""
         return targets

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..dispatch import kernels_for
 from ..memory import LINE_BYTES, aligned_zeros
+from ..model.encoder import Encoder
 
 _TILE_ROW_BYTES = 2048
 
@@ -24,6 +25,11 @@ class Samples(NamedTuple):
 
     def counted_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.weights)
+
+    def without(self, is_wrong: NDArray, stand_ins: NDArray) -> "Samples":
+        """Rows whose targets (K, M) are all wrong are left out. Others get replacements."""
+        targets = np.where(is_wrong, stand_ins, self.targets)
+        return Samples(self.X, targets, self.weights * ~is_wrong.all(axis=1))
 
 
 class Scaling(NamedTuple):
@@ -72,6 +78,10 @@ class Rows(NamedTuple):
     def n_samples(self) -> int:
         return int(self.spans[:, 1].sum())
 
+    def about(self, n_samples: int) -> "Rows":
+        """At most about this many, as whole tiles from all along."""
+        return Rows(self.tiles, self.spans[:: -(-self.n_samples // n_samples)].copy())
+
     def with_inputs_times(self, gains: NDArray) -> "Rows":
         """A copy of these rows alone, with each input multiplied by its gain."""
         tiles = aligned_zeros((len(self.spans), *self.tiles.shape[1:]), self.tiles.dtype)
@@ -86,43 +96,50 @@ class Rows(NamedTuple):
         return Rows(parts[0].tiles, np.concatenate([part.spans for part in parts]))
 
 
-def _tile_sizes(n_rows: int, dtype: np.dtype) -> list[int]:
+def _tile_sizes(n_rows: int, dtype: np.dtype, most: int | None) -> list[int]:
     line = LINE_BYTES // dtype.itemsize
-    n_tiles = -(-n_rows * dtype.itemsize // _TILE_ROW_BYTES)
+    n_tiles = -(-n_rows // (most or _TILE_ROW_BYTES // dtype.itemsize))
     size = -(-n_rows // (n_tiles * line)) * line
     return [min(size, n_rows - start) for start in range(0, n_rows, size)]
 
 
 def pack(
-    samples: Samples, parts: Sequence[NDArray], inputs: Scaling, outputs: Scaling, dtype: np.dtype
+    samples: Samples,
+    parts: Sequence[NDArray],
+    inputs: Scaling,
+    outputs: Scaling,
+    dtype: np.dtype,
+    encoder: Encoder | None = None,
+    batch_size: int | None = None,
 ) -> list[Rows]:
-    """Scale the samples into tiles, one run of tiles for each array of row numbers in `parts`."""
+    """Scale the samples into tiles, one run of tiles for each array of row numbers in `parts`.
+
+    Tiles of a `batch_size` keep the rows' order, so they cannot serve for G.
+    """
     X, targets, weights = samples
-    if samples.has_classes:
+    if samples.has_classes and batch_size is None:
         parts = [rows[np.argsort(targets[rows], kind="stable")] for rows in parts]
     order = np.concatenate(parts)
-    sizes = [_tile_sizes(len(rows), dtype) for rows in parts]
+    sizes = [_tile_sizes(len(rows), dtype, batch_size) for rows in parts]
     counts = np.array([size for of_part in sizes for size in of_part], np.intp)
     spans = np.zeros((len(counts), 4), np.intp)
     spans[:, 0], spans[:, 1] = np.arange(len(counts)), counts
     if samples.has_classes:
-        ends = counts.cumsum()
-        spans[:, 2] = targets[order[ends - counts]]
-        spans[:, 3] = targets[order[ends - 1]] - spans[:, 2] + 1
+        starts = counts.cumsum() - counts
+        spans[:, 2] = np.minimum.reduceat(targets[order], starts)
+        spans[:, 3] = np.maximum.reduceat(targets[order], starts) - spans[:, 2] + 1
         targets, outputs = targets.astype(np.float64)[:, None], _UNSCALED
 
     # An odd number of cache lines spreads a tile's rows over all cache sets.
     line = LINE_BYTES // dtype.itemsize
     stride = (-(-int(counts.max()) // line) | 1) * line
-    n_inputs = X.shape[1]
+    n_inputs = len(encoder) if encoder else X.shape[1]
     tiles = aligned_zeros((len(counts), n_inputs + 2 + targets.shape[1], stride), dtype)
     tiles[:, n_inputs] = 1
-    for first_row, values, scaling in (
-        (0, X, inputs),
-        (n_inputs + 1, weights[:, None], _UNSCALED),
-        (n_inputs + 2, targets, outputs),
-    ):
-        kernels_for(dtype).fill_tiles(tiles, first_row, values, order, counts, *scaling[:2])
+    fill = kernels_for(dtype).fill_tiles
+    fill(tiles, 0, X, order, counts, *inputs[:2], encoder)
+    fill(tiles, n_inputs + 1, weights[:, None], order, counts, *_UNSCALED[:2])
+    fill(tiles, n_inputs + 2, targets, order, counts, *outputs[:2])
     packed, first = [], 0
     for of_part in sizes:
         packed.append(Rows(tiles, spans[first : first + len(of_part)]))

@@ -42,16 +42,20 @@ def column_statistics(cnp.ndarray values, const double[::1] weights):
 
 
 def fingerprints(cnp.ndarray values, const double[::1] offsets, const double[::1] direction):
-    """(values - offsets) @ direction. BLAS would not sum every row in the same order."""
+    """(values - offsets) @ direction. A gap counts as a number of its own.
+
+    BLAS would not sum every row in the same order.
+    """
     cdef RawRows samples = read_matrix(values)
     result = np.zeros(len(values))
     cdef double[::1] out = result
-    cdef double total
+    cdef double total, term
     cdef index k, a
     with nogil:
         for k in range(out.shape[0]):
             total = 0
             for a in range(samples.columns):
-                total += (raw_value(&samples, k, a) - offsets[a]) * direction[a]
+                term = (raw_value(&samples, k, a) - offsets[a]) * direction[a]
+                total += term if term == term else sqrt(a + 0.3)
             out[k] = total
     return result

@@ -19,6 +19,7 @@ cdef enum Cached:
 cdef struct Sweep:
     void* evaluator
     Job job
+    index n_parts
     index n_sums
     bint with_variance
     Extent extent
@@ -42,7 +43,10 @@ cdef class TileEvaluator(Evaluator):
     cdef Stack trial
     cdef const real[:, :, ::1] tiles
     cdef const index[:, ::1] spans
-    cdef const double[:, ::1] start_jumps
+    cdef const index* chosen
+    cdef index n_chosen
+    cdef double* tile_weights
+    cdef double* start_jumps
     cdef const double[::1] output_units
     cdef index feature_rows, scratch_rows, n_parts, partial_stride
     cdef bint measures_largest
@@ -64,12 +68,20 @@ cdef class TileEvaluator(Evaluator):
         cdef Shape* s = &self.shape
         cdef index t, k, n_tiles = len(spans), n_classes = s.outputs * self.loss.has_classes
         self.tiles, self.spans = tiles, spans
-        self.start_jumps, self.output_units = goal.start_jumps, goal.output_units
+        self.n_tiles = self.n_chosen = n_tiles
+        self.output_units = goal.output_units
+        cdef const double[:, ::1] start_jumps = goal.start_jumps
+        self.tile_weights = self.doubles(n_tiles + s.levels * s.units)
+        self.start_jumps = self.tile_weights + n_tiles
+        for k in range(s.levels * s.units):
+            self.start_jumps[k] = start_jumps[k // s.units, k % s.units]
         self.stride = self.tiles.shape[2]
         for t in range(n_tiles):
             self.n_rows += self.spans[t, 1]
             for k in range(self.spans[t, 1]):
                 self.total_weight += self.tiles[self.spans[t, 0], s.inputs + 1, k]
+                self.tile_weights[t] += self.tiles[self.spans[t, 0], s.inputs + 1, k]
+        self.chosen_weight = self.total_weight
         self.measures_largest = goal.measure == "max"
         self.miss_factor = 1 / (self.total_weight * s.outputs) if goal.measure == "mean" else 1
 
@@ -101,6 +113,17 @@ cdef class TileEvaluator(Evaluator):
         for i in range(count):
             fill_bias_rows(&self.shape, features + i * n_rows * self.stride, self.stride)
         return features
+
+    cdef int choose_tiles(self, const index* tiles, index count) except -1 nogil:
+        cdef index n
+        self.chosen, self.n_chosen = tiles, self.n_tiles if tiles == NULL else count
+        self.chosen_weight, self.cached = self.total_weight if tiles == NULL else 0, NOTHING
+        for n in range(0 if tiles == NULL else count):
+            self.chosen_weight += self.tile_weights[tiles[n]]
+        return 0
+
+    cdef inline index chosen_tile(self, index n) noexcept nogil:
+        return n if self.chosen == NULL else self.chosen[n]
 
     cdef Scratch locate(self, Block* block, index t, index worker, bint at_point) noexcept nogil:
         """Features that are `at_point` lie in the cache, if it holds them."""
@@ -190,24 +213,25 @@ cdef class TileEvaluator(Evaluator):
             pull(&self.point, &block.tile, rows.changes, self.learned_levels, sums, NULL)
 
     cdef void add_part(self, const Sweep* sweep, index part, index worker) noexcept nogil:
-        cdef index t, n_tiles = self.spans.shape[0]
+        cdef index n, count = self.n_chosen
         cdef double* sums = self.partials + part * self.partial_stride
         clear(sums, sweep.n_sums)
-        for t in range(part * n_tiles // self.n_parts, (part + 1) * n_tiles // self.n_parts):
-            if may_go_on(&self.threads, worker, self.pass_work() / n_tiles):
-                self.add_tile(sweep, t, worker, sums)
+        for n in range(part * count // sweep.n_parts, (part + 1) * count // sweep.n_parts):
+            if may_go_on(&self.threads, worker, self.pass_work() / self.n_tiles):
+                self.add_tile(sweep, self.chosen_tile(n), worker, sums)
 
     cdef int sweep(
         self, Job job, double* out, index n_sums, bint with_variance=False, Extent extent=JUMPS
     ) except -1 nogil:
-        cdef Sweep sweep = Sweep(<void*>self, job, n_sums, with_variance, extent)
-        cdef index part
-        try_tasks(&self.threads, sweep_task, &sweep, self.n_parts, 2 * self.pass_work())
+        cdef index part, n_parts = min(self.n_parts, self.n_chosen)
+        cdef Sweep sweep = Sweep(<void*>self, job, n_parts, n_sums, with_variance, extent)
+        try_tasks(&self.threads, sweep_task, &sweep, n_parts,
+                  2 * self.pass_work() * self.n_chosen / self.n_tiles)
         if self.threads.interruption != NULL:
             self.cached = NOTHING
             raise_interruption(&self.threads)
         memcpy(out, self.partials, n_sums * sizeof(double))
-        for part in range(1, self.n_parts):
+        for part in range(1, n_parts):
             add_scaled(out, self.partials + part * self.partial_stride, 1, n_sums)
         return 0
 
@@ -218,7 +242,7 @@ cdef class TileEvaluator(Evaluator):
             for k in range(self.shape.layers[0].start, self.shape.weights):
                 moved |= self.trial.weights[k] != <real>parameters[k]
             self.cached = NOTHING if moved else FIRST_SUMS
-        load_stack(&self.trial, parameters, &self.start_jumps[0, 0])
+        load_stack(&self.trial, parameters, self.start_jumps)
 
     cdef int score_trial(self, double* class_means, Score* out) except -1 nogil:
         cdef index i, M = self.shape.outputs
@@ -262,7 +286,7 @@ cdef class TileEvaluator(Evaluator):
         return self.sweep(SPREADS, out, self.shape.outputs)
 
     cdef int linearise(self, const double* parameters, double* gradient_out) except -1 nogil:
-        load_stack(&self.point, parameters, &self.start_jumps[0, 0])
+        load_stack(&self.point, parameters, self.start_jumps)
         self.cached = NOTHING if self.cache == NULL else FEATURES
         self.sweep(GRADIENT_SUMS, gradient_out, self.n_free)
         add_penalty_slope(&self.shape, self.alpha, gradient_out, parameters, self.n_free)
@@ -297,8 +321,9 @@ cdef class TileEvaluator(Evaluator):
         cdef Share share = Share(number, reading.n_shares, worker)
         cdef Block block
         cdef Scratch rows
-        cdef index t
-        for t in range(self.spans.shape[0]):
+        cdef index n, t
+        for n in range(self.n_chosen):
+            t = self.chosen_tile(n)
             if not may_go_on(&self.threads, worker, reading.work_per_row * self.spans[t, 1]):
                 return
             rows = self.locate(&block, t, worker, True)

@@ -18,19 +18,27 @@ cdef inline void locate_data(
 
 def fill_tiles(
     real[:, :, ::1] tiles, index first_row, cnp.ndarray values, const index[::1] order,
-    const index[::1] counts, const double[::1] offsets, const double[::1] scales,
+    const index[::1] counts, const double[::1] offsets, const double[::1] scales, encoder=None,
 ):
-    """Write the columns of `values[order]`, scaled, to the tiles' rows from `first_row` on."""
+    """Write the columns of `values[order]`, scaled and encoded, to the rows from `first_row` on."""
     cdef RawRows samples = read_matrix(values)
+    cdef Workspace workspace = Workspace()
+    cdef Encoding encoding = read_encoding(encoder, samples.columns, workspace)
     cdef const double[::1] reciprocals = np.reciprocal(scales)
-    cdef Affine scaling = Affine(&offsets[0], &reciprocals[0])
-    cdef index t, k, count, done = 0
+    cdef Affine scaling = Affine(&offsets[0], &reciprocals[0], encoding.has_gaps)
+    cdef index t, k, count, done = 0, stride = tiles.shape[2]
+    cdef index own_stride = row_stride(min(order.shape[0], GATHERED_ROWS))
+    cdef real* scaled = workspace.reals(samples.columns * own_stride) if encoding.count else NULL
     with nogil:
         for t in range(counts.shape[0]):
             k = 0
             while k < counts[t]:
                 count = min(GATHERED_ROWS, counts[t] - k)
-                scale_rows(&tiles[t, first_row, k], tiles.shape[2], &samples, 0, &order[done],
-                           count, &scaling)
+                if encoding.count:
+                    scale_rows(scaled, own_stride, &samples, 0, &order[done], count, &scaling)
+                    encode(&encoding, scaled, own_stride, &tiles[t, first_row, k], stride, count)
+                else:
+                    scale_rows(&tiles[t, first_row, k], stride, &samples, 0, &order[done], count,
+                               &scaling)
                 k += count
                 done += count

@@ -13,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 MAX_MERGED_PARAMETERS = 100_000_000
+# Balances a tanh's bend against float32's rounding: both stay near 1e-5 for outputs near 1.
+_FAINT = 0.004
 
 
 class Place(NamedTuple):
@@ -64,7 +66,7 @@ class Architecture(NamedTuple):
 
     def jumps(self, parameters: NDArray) -> NDArray:
         """A view of the jumps."""
-        return parameters[self.n_weights :].reshape(self.n_levels, -1)
+        return parameters[self.n_weights :].reshape(self.n_levels, self.n_hidden)
 
 
 class Layer(NamedTuple):
@@ -79,24 +81,39 @@ class Layer(NamedTuple):
 class Member(NamedTuple):
     architecture: Architecture
     parameters: NDArray[np.float64]
+    #: Where its inputs start among the network's features.
+    first_input: int = 0
 
     def layers(self, dtype: np.dtype) -> tuple[Layer, ...]:
         """As read-only arrays."""
         shape, parameters = self.architecture, self.parameters.astype(dtype)
         parameters.flags.writeable = False
-        jumps = np.split(shape.jumps(parameters).T, np.cumsum(shape.widths)[:-1])
+        jumps = np.split(shape.jumps(parameters).T, np.cumsum(shape.widths, dtype=int))[:-1]
         blocks = zip(shape.weights(parameters), [*jumps, None], strict=True)
         return tuple(Layer(block[:, :-1], block[:, -1], of_layer) for block, of_layer in blocks)
 
-    def times(self, factor: float) -> "Member":
-        """With its linear outputs multiplied by `factor`."""
+    def times(self, factors: Any, shifts: Any = 0.0) -> "Member":
+        """With its linear outputs multiplied by `factors`, and then shifted."""
         parameters = self.parameters.copy()
-        parameters[: self.architecture.places[-1].end] *= factor
-        return Member(self.architecture, parameters)
+        output = self.architecture.weights(parameters)[-1]
+        output *= np.reshape(factors, (-1, 1))
+        output[:, -1] += shifts
+        return self._replace(parameters=parameters)
+
+    def deepened(self, depth: int) -> "Member":
+        """Nearly the same function with `depth` hidden layers, by almost linear tanh units."""
+        shape, M = self.architecture, self.architecture.n_outputs
+        if len(shape.widths) >= depth:
+            return self
+        *hidden, (weights, bias, _) = self.layers(np.dtype(np.float64))
+        added = Layer(weights * _FAINT / shape.slope, np.zeros(M), np.zeros((M, shape.n_levels)))
+        parameters = as_vector([*hidden, added, Layer(np.eye(M) / _FAINT, bias)])
+        deeper = shape._replace(widths=(*shape.widths, M))
+        return Member(deeper, parameters, self.first_input).deepened(depth)
 
     def rounded(self, dtype: np.dtype) -> "Member":
         parameters = self.parameters.astype(dtype, copy=False).astype(np.float64, copy=False)
-        return Member(self.architecture, parameters)
+        return self._replace(parameters=parameters)
 
 
 def as_vector(layers: Sequence[Layer]) -> NDArray:
@@ -104,12 +121,14 @@ def as_vector(layers: Sequence[Layer]) -> NDArray:
     return np.concatenate([*blocks, np.vstack([layer.jumps for layer in layers[:-1]]).T], axis=None)
 
 
-def side_by_side(members: Sequence[Member]) -> Member:
+def side_by_side(members: Sequence[Member], n_inputs: int) -> Member:
     """One member whose outputs are the mean of these, with zero weights between their units."""
-    if len(members) == 1:
+    if len(members) == 1 and members[0].architecture.n_inputs == n_inputs:
         return members[0]
     widths = [member.architecture.widths for member in members]
-    merged = members[0].architecture._replace(widths=tuple(map(sum, zip(*widths, strict=False))))
+    merged = members[0].architecture._replace(
+        n_inputs=n_inputs, widths=tuple(map(sum, zip(*widths, strict=False)))
+    )
     if len(set(map(len, widths))) > 1 or merged.n_parameters > MAX_MERGED_PARAMETERS:
         raise ValueError(
             "These members differ in depth, or are too large to be seen side by side. Take them "
@@ -118,9 +137,12 @@ def side_by_side(members: Sequence[Member]) -> Member:
     parameters = np.zeros(merged.n_parameters)
     *hidden, output = merged.weights(parameters)
     first_units = [0] * len(hidden)
-    for architecture, own in members:
+    for architecture, own, first_input in members:
         *own_hidden, own_output = architecture.weights(own)
-        columns, jumps = slice(0, merged.n_inputs), architecture.jumps(own)
+        columns, jumps = (
+            slice(first_input, first_input + architecture.n_inputs),
+            architecture.jumps(own),
+        )
         for layer, (block, own_block) in enumerate(zip(hidden, own_hidden, strict=True)):
             first, count = first_units[layer], len(own_block)
             rows, at = slice(first, first + count), sum(merged.widths[:layer]) + first

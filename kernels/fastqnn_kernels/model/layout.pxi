@@ -15,7 +15,7 @@ cdef struct Shape:
     index inputs
     index outputs
     index levels
-    # Hidden layers, and the units in all of them.
+    # Hidden layers, and the units in all of them. With none, it is a linear model.
     index depth
     index units
     # The jumps follow the weights.
@@ -45,7 +45,7 @@ cdef Shape read_shape(architecture, Workspace workspace) except *:
     shape.levels, shape.depth = architecture.n_levels, len(places) - 1
     for l in range(shape.depth + 1):
         layers[l].inputs, layers[l].units, layers[l].start, _ = places[l]
-        if min(layers[l].inputs, layers[l].units, shape.levels, shape.depth) < 1:
+        if min(layers[l].inputs, layers[l].units, shape.levels) < 1:
             raise ValueError(f"Every size of a network must be at least 1, got {architecture}.")
         layers[l].first_unit = first_unit
         layers[l].input_row = first_unit - layers[l].inputs + l - 1

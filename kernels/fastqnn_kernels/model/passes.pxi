@@ -77,8 +77,9 @@ cdef void forward_to_last_sums(
 cdef inline void forward(
     Wanted* wanted, const Stack* stack, const Tile* tile, bint has_first_sums, bint accumulate
 ) noexcept nogil:
-    forward_to_last_sums(wanted, stack, tile, has_first_sums)
-    activate_layer(wanted, stack, stack.shape.depth - 1, tile)
+    if stack.shape.depth > 0:
+        forward_to_last_sums(wanted, stack, tile, has_first_sums)
+        activate_layer(wanted, stack, stack.shape.depth - 1, tile)
     weigh(&stack.shape, stack.shape.depth, stack.weights, tile, tile.outputs, accumulate)
 
 

@@ -66,7 +66,10 @@ cdef class Predictor:
     cdef Workspace workspace
     cdef Stack* members
     cdef const real** columns
-    cdef index n_members, n_inputs, most_units, most_hidden_rows
+    # Where each member's inputs start among the features.
+    cdef index* first_inputs
+    cdef Encoding encoding
+    cdef index n_members, n_inputs, n_features, most_units, most_hidden_rows
     cdef double work_per_row
     cdef Affine scaling
     cdef Readout readout
@@ -74,8 +77,8 @@ cdef class Predictor:
     cdef size_t entries[5]
 
     def __init__(self, list members, const double[:, ::1] inputs, const double[:, ::1] outputs,
-                 int readout, count_threads):
-        """`members` are pairs of an architecture and its parameters, and their outputs add up.
+                 int readout, count_threads, encoder):
+        """`members` are `Member`s, whose outputs add up.
 
         `inputs` and `outputs` hold a row of offsets and a row of scales. `readout` is the handle's.
         """
@@ -84,12 +87,17 @@ cdef class Predictor:
         self.n_members, self.n_inputs, self.work_per_row = len(members), d, 32 * (d + M)
         self.members = <Stack*>self.workspace.allocate(self.n_members * sizeof(Stack))
         self.columns = <const real**>self.workspace.allocate(self.n_members * sizeof(real*))
+        self.first_inputs = <index*>self.workspace.allocate(self.n_members * sizeof(index))
+        self.encoding = read_encoding(encoder, d, self.workspace)
+        self.n_features = self.encoding.count or d
+        self.work_per_row += 32 * self.encoding.count
         for m in range(self.n_members):
-            self.add_member(m, members[m][0], members[m][1], M)
+            self.first_inputs[m] = members[m].first_input
+            self.add_member(m, members[m].architecture, members[m].parameters, M)
         cdef double* numbers = self.workspace.doubles(2 * d + 3 * M)
         for a in range(d):
             numbers[a], numbers[d + a] = inputs[0, a], 1 / inputs[1, a]
-        self.scaling = Affine(numbers, numbers + d)
+        self.scaling = Affine(numbers, numbers + d, self.encoding.has_gaps)
         numbers += 2 * d
         memcpy(numbers, &outputs[0, 0], 2 * M * sizeof(double))
         for a in range(M):
@@ -100,7 +108,9 @@ cdef class Predictor:
 
     cdef int add_member(self, index m, architecture, const double[::1] parameters, index M) except -1:
         cdef Shape s = read_shape(architecture, self.workspace)
-        if (parameters.shape[0], self.n_inputs, M) != (s.parameters, s.inputs, s.outputs):
+        if (parameters.shape[0], M) != (s.parameters, s.outputs) or s.depth < 1 or not (
+            0 <= self.first_inputs[m] <= self.n_features - s.inputs
+        ):
             raise ValueError("The arrays do not have the architecture's sizes.")
         create_stack(self.members + m, s, architecture, self.workspace)
         load_stack(self.members + m, &parameters[0], self.workspace.doubles(s.levels * s.units))
@@ -129,14 +139,22 @@ cdef class Predictor:
         cdef real* hidden = sums + units
         cdef real* outputs = hidden + units + LINE
         cdef real* inputs = outputs + round_up(self.readout.outputs, LINE)
-        cdef double* raw = <double*>(inputs + round_up(d + 1, LINE))
+        cdef double* raw = <double*>(inputs + round_up(d + 1 + self.encoding.count, LINE))
+        cdef real* features = inputs + d if self.encoding.count else inputs
+        cdef real* after
+        cdef real displaced
         for a in range(d):
             raw[a] = raw_value(&request.samples, row, a)
-        if not scale_values(inputs, raw, d, self.scaling.offsets, self.scaling.reciprocals, 1):
+        if not scale_values(inputs, raw, d, self.scaling.offsets, self.scaling.reciprocals,
+                            self.scaling.has_gaps, 1):
             return False
-        inputs[d] = 1
+        encode(&self.encoding, inputs, 1, features, 1, 1)
         for m in range(self.n_members):
-            forward_one(self.members + m, self.columns[m], inputs, sums, hidden, outputs, m > 0)
+            after = features + self.first_inputs[m] + self.members[m].shape.inputs
+            displaced, after[0] = after[0], 1
+            forward_one(self.members + m, self.columns[m], features + self.first_inputs[m], sums,
+                        hidden, outputs, m > 0)
+            after[0] = displaced
         read_out(&request.readout, row, 1, outputs, 1)
         return True
 
@@ -145,11 +163,14 @@ cdef class Predictor:
         cdef index first = task * ROWS_PER_TASK, end = min(first + ROWS_PER_TASK, request.n_rows)
         cdef real* inputs = request.scratch + worker * request.scratch_size
         cdef Tile tile
-        tile.stride, tile.inputs = request.stride, inputs
-        tile.slopes = tile.jump_slopes = tile.sums = inputs + (d + 1) * tile.stride
+        tile.stride = request.stride
+        cdef real* features = inputs + d * tile.stride if self.encoding.count else inputs
+        cdef real* displaced = features + (self.n_features + 1) * tile.stride
+        cdef real* after
+        tile.slopes = tile.jump_slopes = tile.sums = displaced + tile.stride
         tile.hidden = tile.sums + self.most_units * tile.stride
         tile.outputs = tile.hidden + self.most_hidden_rows * tile.stride
-        fill(inputs + d * tile.stride, tile.stride, 1)
+        fill(features + self.n_features * tile.stride, tile.stride, 1)
         while first < end:
             tile.count = min(GATHERED_ROWS, end - first)
             tile.width = round_up(tile.count, LANES)
@@ -159,9 +180,16 @@ cdef class Predictor:
             if not scale_rows(inputs, tile.stride, &request.samples, first, NULL, tile.count,
                               &self.scaling):
                 return False
+            encode(&self.encoding, inputs, tile.stride, features, tile.stride, tile.width)
             for m in range(self.n_members):
+                # A member's row of ones stands for a while in the place of the next feature.
+                tile.inputs = features + self.first_inputs[m] * tile.stride
+                after = <real*>tile.inputs + self.members[m].shape.inputs * tile.stride
+                copy(displaced, after, tile.width)
+                fill(after, tile.width, 1)
                 fill_bias_rows(&self.members[m].shape, tile.hidden, tile.stride)
                 forward(<Values*>NULL, self.members + m, &tile, False, m > 0)
+                copy(after, displaced, tile.width)
             read_out(&request.readout, first, tile.count, tile.outputs, tile.stride)
             first += tile.count
         return True
@@ -173,7 +201,8 @@ cdef class Predictor:
         request.predictor = <void*>self
         request.stride = row_stride(min(request.n_rows, GATHERED_ROWS))
         request.scratch_size = request.stride * (
-            self.n_inputs + self.most_units + self.most_hidden_rows + self.readout.outputs + 5
+            self.n_inputs + self.encoding.count + self.most_units + self.most_hidden_rows
+            + self.readout.outputs + 6
         )
         cdef void* memory = malloc(threads.count * request.scratch_size * sizeof(real) + LINE_BYTES)
         if memory == NULL:
@@ -248,7 +277,7 @@ cdef class Predictor:
         if status == NO_MEMORY:
             raise MemoryError("There is not enough memory for the network's working space.")
         if status == NOT_FINITE:
-            found = "NaN" if np.isnan(rows).any() else "infinity"
+            found = "infinity" if np.isinf(rows).any() else "NaN"
             raise ValueError(f"Input X contains {found}; a network needs finite numbers.")
         return result
 

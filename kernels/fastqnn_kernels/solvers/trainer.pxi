@@ -35,7 +35,7 @@ cdef class Trainer(Workspace):
     cdef int create_point(self, Point* point) except -1:
         cdef Shape s = self.evaluator.shape
         point.parameters = self.doubles(s.parameters + s.outputs * s.units)
-        if self.evaluator.loss.has_classes:
+        if self.evaluator.loss.has_classes and s.depth > 0:
             point.class_means = point.parameters + s.parameters
         return 0
 

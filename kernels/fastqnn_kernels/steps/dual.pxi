@@ -77,6 +77,8 @@ cdef class DualStep(Step):
         cdef Shape s = self.shape
         self.K, self.order = evaluator.n_rows, evaluator.n_rows * s.outputs
         check_order(self.order)
+        if s.depth == 0:
+            raise ValueError("The dual step needs a hidden layer.")
         self.rows = DualRows(evaluator)
         self.stride, self.order_stride = self.rows.tile.stride, row_stride(self.order)
         self.n_jumps = evaluator.n_free - s.weights

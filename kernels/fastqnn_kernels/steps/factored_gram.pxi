@@ -24,7 +24,7 @@ cdef class FactoredGram(Gram):
     def __init__(self, Evaluator evaluator not None):
         cdef Shape s = evaluator.shape
         cdef Curvature curvature = evaluator.loss.curvature
-        if s.depth > 1 or curvature == SOFTMAX or (curvature == DIAGONAL and s.outputs > 1):
+        if s.depth != 1 or curvature == SOFTMAX or (curvature == DIAGONAL and s.outputs > 1):
             raise ValueError("The output weights do not factor out of this network and loss.")
         cdef index a, b, n_x = s.inputs + 1
         self.H, self.M, self.n_x, self.n_outer = s.units, s.outputs, n_x, s.layers[0].start

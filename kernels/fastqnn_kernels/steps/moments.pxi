@@ -141,4 +141,5 @@ cdef class MomentTables(Reader):
 
     cdef int gather(self) except -1 nogil:
         clear(self.tables, self.size)
-        return self.evaluator.show_blocks(self, <double>self.size * self.evaluator.n_rows)
+        return self.evaluator.show_blocks(self, <double>self.size * self.evaluator.n_rows
+                                          * self.evaluator.chosen_weight / self.evaluator.total_weight)

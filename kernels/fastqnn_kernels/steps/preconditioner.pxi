@@ -13,6 +13,9 @@ cdef struct Factor:
     bint diagonal
     double* moments  # lower triangle
     real* inverse
+    # NULL, or each row's share of the damping. Such a factor is inverted once, at `held_ridge`.
+    const double* shares
+    double held_ridge
 
 
 cdef inline index count_moments(const Factor* factor) noexcept nogil:
@@ -30,22 +33,27 @@ cdef double mean_diagonal(const Factor* factor) noexcept nogil:
 cdef bint invert_factor(Factor* factor, double ridge) noexcept nogil:
     cdef index i, j, n = factor.order
     # Keeps the factor positive definite through float32 rounding.
-    ridge += 1e-6 * n * mean_diagonal(factor)
+    cdef double own, floor = 1e-6 * n * mean_diagonal(factor)
     for i in range(n):
+        own = (ridge if factor.shares == NULL else ridge * factor.shares[i]) + floor
         if factor.diagonal:
-            factor.inverse[i] = <real>(1 / (factor.moments[i] + ridge))
+            factor.inverse[i] = <real>(1 / (factor.moments[i] + own))
             continue
         for j in range(i, n):
             factor.inverse[i * factor.stride + j] = <real>factor.moments[j * n + i]
-        factor.inverse[i * factor.stride + i] += ridge
+        factor.inverse[i * factor.stride + i] += own
     return factor.diagonal or invert(factor.inverse, n, factor.stride)
 
 
 cdef bint invert_pair(Factor* left, Factor* right, double ridge) noexcept nogil:
     cdef double balance = sqrt((mean_diagonal(left) + 1e-6 * ridge) / (mean_diagonal(right) + 1e-9))
-    return (
-        invert_factor(left, sqrt(ridge) * balance) and invert_factor(right, sqrt(ridge) / balance)
-    )
+    if right.held_ridge > 0:
+        return invert_factor(left, ridge / right.held_ridge)
+    if not invert_factor(right, sqrt(ridge) / balance):
+        return False
+    if right.shares != NULL:
+        right.held_ridge = sqrt(ridge) / balance
+    return invert_factor(left, sqrt(ridge) * balance)
 
 
 cdef void apply_pair(
@@ -222,7 +230,7 @@ cdef class Preconditioner(MomentTables):
             clear(self.of_inputs.moments, count_moments(self.of_inputs))
         self.gather()
         if not self.has_inputs:
-            divide_factor(self.of_inputs, self.evaluator.total_weight)
+            divide_factor(self.of_inputs, self.evaluator.chosen_weight)
             self.has_inputs = True
         self.finish_curvature()
         for l in range(self.shape.depth, 0, -1):
@@ -230,6 +238,18 @@ cdef class Preconditioner(MomentTables):
             self.finish_below(l)
         self.ridge = 0
         return 0
+
+    cdef void hold_inputs(self, const double* shares) noexcept nogil:
+        """Damp each input by its own share, and keep their first inverse: it can be a large one."""
+        self.of_inputs.shares = shares
+
+    cdef void divide(self, double total) noexcept nogil:
+        """Divide the whole matrix, after `update`."""
+        cdef index n
+        for n in range(self.shape.depth + 1):
+            divide_factor(self.of_sums + n, total)
+        for n in range(self.n_jumps):
+            self.jumps[n] /= total
 
     cdef bint damp(self, double ridge) noexcept nogil:
         """Invert for this damping, unless the last inverse was made for one close to it."""

@@ -1,0 +1,85 @@
+"""How much to trust each of several fits, from their outputs on rows that they never saw."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+from scipy.special import log_softmax, softmax
+
+from ..settings import Curvature, Loss
+
+
+def _derivatives(loss: Loss, outputs: NDArray, targets: NDArray, changes: NDArray) -> tuple:
+    """Half the loss's slope, and its curvature times each change."""
+    if loss.curvature == Curvature.SOFTMAX:
+        chances = softmax(outputs, axis=1)
+        centred = changes - np.einsum("ckm,km->ck", changes, chances)[:, :, None]
+        return chances - targets, chances * centred
+    if loss.kernel == "PoissonLoss":
+        means, counts = (np.exp(np.minimum(loss.scales * v, 50)) for v in (outputs, targets))
+        return (means - counts) / loss.scales, means * changes
+    errors = outputs - targets
+    pulls = 1.0 if loss.scales is None else loss.scales / np.maximum(np.abs(errors), loss.scales)
+    return pulls * errors, pulls * changes
+
+
+def _deviances(loss: Loss, outputs: NDArray, targets: NDArray) -> NDArray:
+    """For each row. For values, Pearson's are near enough."""
+    if loss.curvature == Curvature.SOFTMAX:
+        return -2 * (targets * log_softmax(outputs, axis=1)).sum(axis=1)
+    slopes, curvatures = _derivatives(loss, outputs, targets, np.ones((1, *outputs.shape)))
+    return (slopes**2 / (curvatures[0] if loss.kernel == "PoissonLoss" else 1)).sum(axis=1)
+
+
+def _trust(before: float, after: float, has_classes: bool, n_observations: float) -> float:
+    """Near 1 only where the fall in deviance is far beyond luck, as in James and Stein's rule."""
+    # Twice the logarithm of the likelihood ratio against the constant.
+    gain = before - after if has_classes else np.log((before + 1e-300) / (after + 1e-300))
+    # What noise reaches about once in a hundred fits. It has fatter tails among very few rows.
+    lucky = (5 if has_classes else 7) * (1 + 8 / n_observations)
+    return float(1 - (lucky / max(n_observations * gain, lucky)) ** 2)
+
+
+def _best_mix(
+    loss: Loss, constant: NDArray, changes: NDArray, targets: NDArray, weights: NDArray,
+    doubts: NDArray,
+) -> NDArray:  # fmt: skip
+    found = np.zeros(len(changes))
+    for _ in range(30):
+        outputs = constant + np.tensordot(found, changes, 1)
+        slopes, curved = _derivatives(loss, outputs, targets, changes)
+        by_row = np.einsum("ckm,km,k->ck", changes, slopes, weights)
+        matrix = np.einsum("ckm,dkm->cd", changes * weights[:, None], curved)
+        wanted = matrix @ found - by_row.sum(axis=1) - doubts * np.linalg.norm(by_row, axis=1)
+        values, vectors = np.linalg.eigh(matrix)
+        roots = np.sqrt(np.maximum(values, 1e-12 * np.abs(values).max() + 1e-30))
+        move = nnls(roots[:, None] * vectors.T, vectors.T @ wanted / roots)[0] - found
+        # Far from the answer, a whole Newton step can overshoot.
+        found = found + move / max(1, np.abs(move).sum())
+        if np.abs(move).max() < 1e-3 or found.sum() > 2:
+            break
+    return found
+
+
+def blend_weights(
+    loss: Loss, constant: NDArray, outputs: NDArray, targets: NDArray, weights: NDArray,
+    doubts: NDArray, n_observations: float,
+) -> NDArray:  # fmt: skip
+    """The w >= 0 for which constant + sum of w (outputs - constant) does best, (fits,).
+
+    `outputs` is (fits, rows, M). In choosing the mix, each fit's gain is cut by its `doubts`
+    standard errors, so that between equals the less doubted fit gets it all.
+    """
+    changes = outputs - constant
+    mix = _best_mix(loss, constant, changes, targets, weights, doubts)
+    if not mix.any():
+        return mix
+    mix /= mix.sum()
+    change = np.tensordot(mix, changes, 1)
+    size = _best_mix(loss, constant, change[None], targets, weights, np.zeros(1))[0]
+    before, after = (
+        np.average(_deviances(loss, constant + share * change, targets), weights=weights)
+        for share in (0, size)
+    )
+    # Only mistakes can show that a fit is too timid: rows without one prove no certainty.
+    size = min(size, 1 + min(1, n_observations * after / 50))
+    return mix * size * _trust(before, after, loss.curvature == Curvature.SOFTMAX, n_observations)
