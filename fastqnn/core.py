@@ -13,8 +13,7 @@ from sklearn.utils.validation import check_array
 
 from fastqnn_kernels import dispatch
 from fastqnn_kernels.data.losses import VALUE_LOSSES, Log, OneHotSquared, Squared
-from fastqnn_kernels.data.samples import Samples, Scaling
-from fastqnn_kernels.settings import Goal
+from fastqnn_kernels.data.samples import Samples
 from fastqnn_kernels.steps.choice import outputs_factor_out
 
 from ._estimators import checks
@@ -94,17 +93,10 @@ def _evaluator(
     n_jobs: int | None,
     threshold: float | None = None,
 ) -> tuple[Problem, Any]:
-    shape = network.architecture
-    inputs = Scaling.given(network.input_offset, network.input_scale)
-    outputs = Scaling.given(network.output_offset, network.output_scale)
-    loss, jumps = kind(outputs), np.zeros((shape.n_levels, shape.n_hidden))
-    goal = Goal(
-        loss.trained(outputs), 0.0, jumps, outputs.scale, "sum", shape.n_levels * with_jumps
-    )
+    problem = Problem.of(network, with_jumps, kind)
     if threshold is not None:
-        goal = goal._replace(loss=goal.loss._replace(scales=np.full(shape.n_outputs, threshold)))
-    encoders = (network.encoder, network.encoder) if network.encoder else None
-    problem = Problem(shape, loss, goal, inputs, outputs, network.dtype, encoders)
+        scales = np.full(network.n_outputs, threshold)
+        problem = problem.with_goal(loss=problem.goal.loss._replace(scales=scales))
     return problem, problem.evaluator(problem.pack(samples)[0], count_threads(n_jobs), cached=False)
 
 

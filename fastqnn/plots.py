@@ -11,7 +11,7 @@ from ._estimators.rejection import RejectionCurve
 from ._model.network import Network
 from ._support.extras import require
 
-__all__ = ["history", "rejection", "staircases", "weight_functions"]
+__all__ = ["history", "predictions", "rejection", "response", "staircases", "weight_functions"]
 
 _HISTORY_LABELS = {
     "error": "objective E",
@@ -150,4 +150,57 @@ def weight_functions(
             panel.plot(times, functions[unit, channel], label=f"unit {unit}")
         panel.set(title=f"channel {channel}", xlabel="time", ylabel="weight")
     axes[0].legend()
+    return figure
+
+
+def _of_output(values: ArrayLike, output: int) -> NDArray:
+    return np.asarray(values, np.float64).reshape(len(values), -1)[:, output]  # type: ignore[arg-type]
+
+
+def predictions(model: Any, X: Any, y: ArrayLike, level: float = 0.9, output: int = 0) -> Any:
+    """A regressor's predictions and intervals against the observed values, and the errors."""
+    check_consistent_length(X, y)
+    found = y, model.predict(X), *model.predict_interval(X, level)
+    observed, predicted, low, high = (_of_output(values, output) for values in found)
+    figure, (against, errors) = _panels(2)
+    against.axline((observed[0], observed[0]), slope=1, color="black", linewidth=0.8)
+    errors.axhline(0, color="black", linewidth=0.8)
+    for panel, base, name in (
+        (against, 0, "predicted"),
+        (errors, observed, "predicted - observed"),
+    ):
+        panel.vlines(observed, low - base, high - base, alpha=0.25)
+        panel.plot(observed, predicted - base, ".", markersize=3)
+        panel.set(xlabel="observed", ylabel=name)
+    share = np.mean((low <= observed) & (observed <= high))
+    errors.set_title(f"{share:.0%} lie within their {100 * level:g}% intervals")
+    return figure
+
+
+def response(
+    model: Any, X: Any, column: int | str, at: Any = None, level: float = 0.9, output: int = 0
+) -> Any:
+    """A regressor's prediction and interval along one column of numbers, a little past its range.
+
+    The other columns stay at the one-row table `at`; by default, each at a typical value in `X`.
+    """
+    own, inputs = model._model, model.network_inputs(X)
+    names, n_categories = getattr(own.front_end, "input_names", []), own.front_end.n_categories
+    column = names[column] if isinstance(column, int) and column < len(names) else column
+    if column not in names or n_categories[a := names.index(column)]:
+        raise ValueError(f"{column!r} is not one of the model's columns of numbers.")
+    # Categories are numbered from the commonest.
+    typical = np.where(n_categories, 0, np.nanmedian(inputs, axis=0))
+    rows = np.tile(typical if at is None else model.network_inputs(at)[0], (300, 1))
+    first, last = np.nanmin(inputs[:, a]), np.nanmax(inputs[:, a])
+    rows[:, a] = grid = first + (last - first) * np.linspace(-0.15, 1.15, len(rows))
+    means, stds = own.with_std(rows, model.n_jobs)
+    figure, (panel,) = _panels(1)
+    band = (_of_output(end, output) for end in own.interval(means, stds, level))
+    panel.fill_between(grid, *band, alpha=0.25, label=f"{100 * level:g}% interval")
+    panel.plot(grid, _of_output(means, output), label="prediction")
+    marks = inputs[:: 1 + len(inputs) // 500, a]
+    panel.plot(marks, 0 * marks, "k|", alpha=0.3, transform=panel.get_xaxis_transform())
+    panel.set(xlabel=_literal(column))
+    panel.legend()
     return figure

@@ -22,7 +22,7 @@ def random_network(rng, d, H, R, M, dtype="float64", **options):
 
 
 def changed(network, **fields):
-    return Network._of(**network._fields() | fields)
+    return network._changed(**fields)
 
 
 def committee(*networks):

@@ -41,7 +41,7 @@ def make(kind):
         return fastqnn.QNNClassifier(**DEEP).fit(X, classes)
     if kind == "classifier":
         weights = {"北京": 2.0}
-        return fastqnn.QNNClassifier(class_weight=weights, **SMALL).fit(
+        return fastqnn.QNNClassifier(class_weight=weights, alpha=0.5, **SMALL).fit(
             X, LABELS.astype(object)[classes]
         )
     if kind == "process_regressor":

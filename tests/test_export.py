@@ -12,6 +12,7 @@ from fastqnn.datasets import make_trig_patterns
 
 from . import models
 from .helpers import (
+    assert_close,
     changed,
     class_data,
     committee,
@@ -44,7 +45,10 @@ def make_case(kind):
     if kind == "offset":
         X[:, 0] += 1e9
         model = QNNRegressor(**models.SMALL).fit(X, y * 1e-8)
-        X[0, 1] = 1e300
+        X[0, 1], X[2, 0] = 1e300, X[2, 0] + 9
+    elif kind == "simulator":
+        model = QNNRegressor(random_state=0).fit(X, np.exp(X[:, 0] / 3) * (5 + X[:, 1]))
+        X[2] = X.max(axis=0)
     elif kind == "numbered":
         model = QNNClassifier(**models.SMALL).fit(X, 10 * class_data(131)[1])
     elif kind == "gaps":
@@ -75,6 +79,7 @@ KINDS = [
     *(
         "wide",
         "offset",
+        "simulator",
         "numbered",
         "gaps",
         "default",
@@ -99,6 +104,12 @@ def as_given(kind, X):
 def assert_same(actual, expected, model):
     tolerance = 1e-4 if getattr(model, "network_", model).dtype == np.float32 else 1e-11
     assert (np.abs(actual - expected).max(axis=0) <= tolerance * np.ptp(expected, axis=0)).all()
+
+
+def error_bars(model, kind, X):
+    rows = as_given(kind, X)
+    found = model.predict(rows, return_std=True)[1], *model.predict_interval(rows, 0.8)
+    return np.reshape(found, (3, len(X), -1))
 
 
 def address(array):
@@ -128,6 +139,16 @@ def test_c_reproduces_the_model(tmp_path, compiler, kind):
     assert (
         library.net_predict(address(infinite := np.full_like(X[0], np.inf)), address(row)) == 1
     ), infinite
+    slopes = np.empty((len(row), X[0].size))
+    assert library.net_input_gradients(address(X[1]), address(slopes)) == 0
+    assert_close(
+        slopes, model.input_gradients(as_given(kind, X))[1].reshape(slopes.shape), "float32", 9
+    )
+    for k in (1, 2) if hasattr(model, "predict_interval") else ():
+        found = np.empty((3, len(row)))
+        assert library.net_predict_std(address(X[k]), address(row), address(found[0])) == 0
+        library.net_predict_interval(address(X[k]), ctypes.c_double(0.8), *map(address, found[1:]))
+        np.testing.assert_allclose(found, error_bars(model, kind, X)[:, k], rtol=2e-4)
     if hasattr(model, "classes_"):
         labels = (ctypes.c_char_p * len(row)).in_dll(library, "net_labels")
         assert [labels[library.net_best_class(address(y))].decode() for y in outputs] == list(
@@ -163,13 +184,18 @@ def test_two_c_models_link_together_with_no_state_and_no_imports(tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_onnx_runtime_reproduces_the_model(tmp_path, kind):
     model, X, expected = make_case(kind)
-    export.to_onnx(model, path := tmp_path / "model.onnx")
+    has_bars = hasattr(model, "predict_interval")
+    export.to_onnx(model, path := tmp_path / "model.onnx", interval=0.8 if has_bars else None)
     onnx.checker.check_model(path, full_check=True)
-    outputs, *of_classes = onnxruntime.InferenceSession(path).run(None, {"X": X})
+    outputs, *others = onnxruntime.InferenceSession(path).run(None, {"X": X})
     assert_same(outputs, expected, model)
+    if has_bars:
+        np.testing.assert_allclose(
+            others, error_bars(model, kind, X), rtol=2e-4, atol=1e-5 * np.ptp(expected)
+        )
     if hasattr(model, "classes_"):
-        np.testing.assert_allclose(of_classes[0], model.predict_proba(as_given(kind, X)), atol=1e-5)
-        assert of_classes[1].tolist() == model.predict(as_given(kind, X)).tolist()
+        np.testing.assert_allclose(others[0], model.predict_proba(as_given(kind, X)), atol=1e-5)
+        assert others[1].tolist() == model.predict(as_given(kind, X)).tolist()
 
 
 @pytest.mark.parametrize("offset", [0.3, 1e4 + 1e-4])
@@ -208,3 +234,11 @@ def test_c_looks_up_categories_by_their_text(tmp_path):
     codes = [category(1, text.encode()) for text in table.colour]
     assert codes == model.network_inputs(table)[:, 1].tolist()
     assert np.isnan([category(1, b"shop 1"), category(0, b""), category(99, b"")]).all()
+
+
+@pytest.mark.skipif(not COMPILERS, reason="needs a C compiler")
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-mfpmath=387"])
+def test_c_refuses_flags_that_would_spoil_it(tmp_path, flag):
+    export.to_c(make_case("network float32 1 1")[0], tmp_path / "net.c")
+    done = subprocess.run([COMPILERS[0], flag, "-c", "net.c"], cwd=tmp_path, capture_output=True)
+    assert b"#error" in done.stderr or b"unrecognized" in done.stderr

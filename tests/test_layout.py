@@ -15,8 +15,8 @@ KERNELS = ROOT / "kernels/fastqnn_kernels"
 # Each may use itself and those before it.
 INCLUDES = ["base", "model", "data", "steps", "solvers", "signals"]
 IMPORTS = [
-    *(f"fastqnn_kernels.{name}" for name in ("memory", "settings", "model", "network_api")),
-    *(f"fastqnn_kernels.{name}" for name in ("dispatch", "data", "steps", "signals", "search")),
+    *(f"fastqnn_kernels.{name}" for name in ("memory", "settings", "network_api", "dispatch")),
+    *(f"fastqnn_kernels.{name}" for name in ("model", "data", "steps", "signals", "search")),
     "fastqnn_kernels.numba_forward",
     *(f"fastqnn.{name}" for name in ("_support", "_io", "audio", "_model", "export", "embed")),
     *(f"fastqnn.{name}" for name in ("_fit", "_estimators", "_minimize", "core", "datasets")),

@@ -44,6 +44,13 @@ def _add_jobs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--jobs", type=int, metavar="N", help="cores to use (default: all)")
 
 
+def _add_interval(parser: argparse.ArgumentParser, effect: str) -> None:
+    parser.add_argument(
+        "--interval", type=float, nargs="?", const=0.9, metavar="LEVEL",
+        help=f"{effect}, for a regressor (default level: 0.9)",
+    )  # fmt: skip
+
+
 def _add_fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help=_DATA)
@@ -115,6 +122,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model_and_data(predict, f"{_DATA}, or one recording")
     predict.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    _add_interval(predict, "add the columns low and high")
     _add_model_and_data(command("evaluate", help="score a model on data with targets"), _DATA)
 
     export = command("export", help="write a model as C99 or ONNX")
@@ -124,7 +132,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     export.add_argument("--prefix", help="C: the start of every symbol (default: the file's name)")
     export.add_argument(
-        "--input-dtype", choices=["float32", "float64"], help="ONNX (default: float64)"
+        "--input-dtype", choices=["float32", "float64"], help="float32 is faster (default: float64)"
     )
+    _add_interval(export, "ONNX: add the outputs std, low and high")
     _add_reproduce(command("reproduce", help="repeat a paper's experiments"))
     return parser

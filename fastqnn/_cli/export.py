@@ -12,12 +12,14 @@ def run(options: Namespace) -> None:
     output = Path(options.output)
     common.check_output(options.output, options.model)
     if output.suffix == ".c":
-        common.refuse_options(options, ("input_dtype",), "C, which takes both")
-        export.to_c(load_model(options.model), output, options.prefix)
+        common.refuse_options(options, ("interval",), "C, which takes any level")
+        export.to_c(load_model(options.model), output, options.prefix, options.input_dtype)
         say(f"Wrote {output} and {output.with_suffix('.h')}.")
     elif output.suffix == ".onnx":
         common.refuse_options(options, ("prefix",), "ONNX")
-        export.to_onnx(load_model(options.model), output, options.input_dtype or "float64")
+        export.to_onnx(
+            load_model(options.model), output, options.input_dtype or "float64", options.interval
+        )
         say(f"Wrote {output}.")
     else:
         raise ValueError(f"The output must end in .c or .onnx, got {output.name!r}.")

@@ -28,19 +28,24 @@ def _columns(model: Model, options: Namespace) -> dict[str, Any]:
     front_end, link = model.front_end, model.link
     if options.probabilities and (front_end.takes == "speakers" or link.classes is None):
         raise ValueError("--probabilities needs a classifier of tables or curves.")
+    if options.interval is not None:
+        model.error_bars().factors(options.interval)
     if front_end.takes == "speakers":
         return _speaker_columns(model, options)
     if front_end.takes == "curves":
         inputs = common.read_curves_for(model, options)[0]
     else:
         inputs = front_end.encode(common.open_table(options, front_end.numeric_names), say)
-    predicted = model.predict(inputs, options.jobs)
-    if predicted.ndim == 2 and predicted.shape[1] > 1:
-        names = link.targets or range(1, predicted.shape[1] + 1)
-        return {
-            f"prediction_{name}": values for name, values in zip(names, predicted.T, strict=True)
-        }
-    columns = {"prediction": predicted.ravel()}
+    if options.interval is None:
+        columns = {"prediction": model.predict(inputs, options.jobs)}
+    else:
+        means, stds = model.with_std(inputs, options.jobs)
+        low, high = model.interval(means, stds, options.interval)
+        columns = {"prediction": means, "low": low, "high": high}
+    if link.classes is None and (n_outputs := model.network.n_outputs) > 1:
+        names = enumerate(link.targets or range(1, n_outputs + 1))
+        return {f"{kind}_{name}": v[:, m] for m, name in names for kind, v in columns.items()}
+    columns = {kind: values.ravel() for kind, values in columns.items()}
     if options.probabilities:
         chances = zip(link.classes, model.probabilities(inputs, options.jobs).T, strict=True)
         columns |= {f"probability_{label}": values for label, values in chances}

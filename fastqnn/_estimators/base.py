@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastqnn_kernels.data.calibration import calibrate
 from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.losses import Squared
 from fastqnn_kernels.data.samples import Samples, Scaling
@@ -14,6 +15,7 @@ from fastqnn_kernels.model.architecture import Architecture
 from fastqnn_kernels.settings import Goal, Stopping
 
 from .._fit.encoding import tame
+from .._fit.error_bars import spread_of_run
 from .._fit.plan import Plan
 from .._fit.problem import Problem, middle_last
 from .._fit.reporting import Reporter
@@ -121,18 +123,18 @@ class NetworkEstimator(Saveable):
             if groups is not None:
                 groups = checks.check_groups(groups, len(X))
             job = partial(self._train, front_end, link, samples, groups, validation, bool(last))
-            network = job(self.target_error)
+            model = job(self.target_error)
             # A target that no penalty at all can reach asks for the noise to be fitted.
             is_missed = self.target_error is not None and self.stop_reason_ not in _ASKED_STOPS
             if is_missed and self._fixed_alpha(bool(last), None) is None:
-                network = job(None)
-            self._model = Model(front_end, network, link)
+                model = job(None)
+            self._model = model
         return self
 
     def _train(
         self, front_end: Any, link: Link, samples: Samples, groups: Any,
         validation: Samples | None, continuing: bool, target_error: float | None,
-    ) -> Network:  # fmt: skip
+    ) -> Model:  # fmt: skip
         solver = settings.resolve_solver(self.solver)
         if isinstance(solver, GeneticSolver) and not solver.polish and self.tol > _DEFAULT_TOL:
             raise ValueError(
@@ -184,7 +186,13 @@ class NetworkEstimator(Saveable):
         self.alpha_, self.n_members_ = float(trained.alpha * unit), len(trained.network.widths)
         shape = problem.goal.start_jumps[:, :1], sum(trained.network.widths[0])
         self._start_jumps = np.repeat(*shape, axis=1) if is_open else problem.goal.start_jumps
-        return trained.network
+        spread: Any = None
+        if trained.held_out is not None:
+            spread = calibrate(*trained.held_out, front_end.n_categories == 0)
+        elif not self._has_classes:
+            rows, penalty = (samples, trained.alpha) if validation is None else (validation, None)
+            spread = spread_of_run(trained.network, rows, penalty, front_end.n_categories == 0)
+        return Model(front_end, trained.network, link, spread)
 
     def _is_open(self, alpha: float | None) -> bool:
         """Whether nothing that the user has set says what kind of network to train."""
@@ -274,7 +282,8 @@ class NetworkEstimator(Saveable):
         units = loss.units(outputs, self.error_measure)
         goal = Goal(loss.trained(outputs), 0.0, jumps, units, self.error_measure)
         encoders = (init.encoder,) * 2 if isinstance(init, Network) and init.encoder else None
-        return Problem(shape, loss, goal, inputs, outputs, dtype, encoders)
+        is_auto = isinstance(self.dtype, str) and self.dtype == "auto"
+        return Problem(shape, loss, goal, inputs, outputs, dtype, encoders, follows_input=is_auto)
 
     def _input_scaling(self, front_end: Any, samples: Samples) -> Scaling:
         return Scaling.measure(samples.X, samples.weights, self.scaling)
@@ -294,6 +303,14 @@ class NetworkEstimator(Saveable):
     def network_inputs(self, X: Any) -> NDArray:
         """The rows that `network_` takes: numbers, with a category as its place in a list."""
         return self._model.fill_new_gaps(self._inputs(X))
+
+    def input_gradients(self, X: Any) -> NDArray[np.float64]:
+        """The slopes of the predictions, or of the probabilities, over the raw inputs.
+
+        (K, d) if the targets were 1-D values, and otherwise (K, M, d). A category or a gap has a
+        slope of 0, and a date's is for one second.
+        """
+        return self._model.gradients(self._inputs(X), self.n_jobs)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -77,6 +77,13 @@ class _ProcessNetwork(NetworkEstimator):
         """The rows that `network_` takes: the curves' coefficients."""
         return self._inputs(X, times)
 
+    def input_gradients(self, X: Any, times: Any = None) -> NDArray[np.float64]:
+        """As for tables, with a case's (channels, time), or its time alone, in place of d."""
+        model, curves = self._model, check_curves(self, X)
+        found = model.gradients(self._inputs(X, times), self.n_jobs)
+        found = model.front_end.gradients_over_curves(found, curves, times)
+        return found if curves is X else found[..., 0, :]
+
     def _input_scaling(self, front_end: Basis, samples: Samples) -> Scaling:
         scaling = Scaling.measure(samples.X, samples.weights, self.scaling, front_end.n_channels)
         # A coefficient that barely varies holds only rounding and the grid's error of integration.
@@ -147,8 +154,14 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
     ) -> None:
         self._store(locals())
 
-    def predict(self, X: Any, times: Any = None) -> NDArray[np.float64]:
-        return self._model.predict(self._inputs(X, times), self.n_jobs)
+    def predict(self, X: Any, times: Any = None, return_std: bool = False) -> Any:  # type: ignore[override]
+        call = self._model.with_std if return_std else self._model.predict
+        return call(self._inputs(X, times), self.n_jobs)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, times: Any = None
+    ) -> tuple[NDArray, NDArray]:
+        return self._model.interval(*self.predict(X, times, return_std=True), level)
 
     def score(self, X: Any, y: ArrayLike, sample_weight: Any = None, times: Any = None) -> float:
         return r2_score(y, self.predict(X, times), sample_weight=sample_weight)

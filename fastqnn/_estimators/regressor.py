@@ -129,9 +129,17 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         samples = Samples(X, targets, checks.check_weights(sample_weight, X))
         return link or Link(is_flat=np.ndim(y) == 1), samples
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
-        """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M)."""
-        return self._model.predict(self._inputs(X), self.n_jobs)
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M).
+
+        With `return_std`, also the deviation of a new observation from each.
+        """
+        call = self._model.with_std if return_std else self._model.predict
+        return call(self._inputs(X), self.n_jobs)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[NDArray, NDArray]:
+        """The low and high ends between which a new observation falls with probability `level`."""
+        return self._model.interval(*self.predict(X, return_std=True), level)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

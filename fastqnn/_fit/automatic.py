@@ -4,14 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.data.folds import Folds, assign_folds, is_truth_table
-from fastqnn_kernels.data.losses import Huber
+from fastqnn_kernels.data.losses import Huber, Squared
 from fastqnn_kernels.data.samples import Samples
 
 from .._model.network import Network
 from .._support.workers import Workers
-from .contest import Contest
+from .contest import Candidate, Contest
 from .encoding import Features, choose_features
 from .plan import Plan, Trained
+from .precise import MOST_FEATURES, MOST_OUTPUTS, fit_precisely
 from .reporting import Reporter
 from .schedule import batch_schedule, exact_schedule, linear_schedule
 from .solvers.levenberg_marquardt import LevenbergMarquardt
@@ -20,8 +21,11 @@ _FEWEST_ROWS, _FEWEST_FOR_BATCHES, _FEW_ROWS = 9, 40, 1500
 # Steps on all the rows are cheap up to this many, for each output beyond a classifier's first.
 _EXACT_ROWS = 3000
 # The share of the targets' variance left, below which data may be free of noise.
-_CLEAN = 0.02
+_CLEAN, _FAIRLY_CLEAN = 0.02, 0.25
 _MOST_FIRST_WEIGHTS = 100_000
+# Ranks. A linear model's trends go on beyond the data. Thresholds were chosen on all the rows,
+# which flatters the members that have them.
+_LINEAR, _SMOOTH, _STEPPED = range(3)
 
 
 def hold_out(plan: Plan, rng: np.random.Generator) -> tuple[Plan, Folds] | None:
@@ -41,6 +45,32 @@ def hold_out(plan: Plan, rng: np.random.Generator) -> tuple[Plan, Folds] | None:
     return (plan, folds) if folds.rows and len(counted) >= _FEWEST_ROWS else None
 
 
+def _enter_precise(contest: Contest, features: Features, plan: Plan) -> bool:
+    """Returns whether it leaves all the others far behind."""
+    folds, problem, best = contest.folds, plan.problem, contest.least_losses()
+    span = slice(features.n_idle * (features.n_plain > MOST_FEATURES), features.n_plain)
+    is_tried = (best > 1e-11) & (best < _FAIRLY_CLEAN)
+    if (
+        type(problem.loss) is not Squared
+        or not problem.may_widen
+        or plan is not contest.plan
+        or contest.is_ended
+        # Leaving out one row says nothing where rows are related.
+        or not (folds.is_given or (plan.groups is None and folds.evidence == folds.n_observations))
+        or span.stop - span.start > MOST_FEATURES
+        or not 0 < np.count_nonzero(is_tried) <= MOST_OUTPUTS
+    ):
+        return False
+    plan = plan._replace(problem=features.applied(problem, (), span))
+    training = folds.never_held_out if folds.is_given else plan.samples.counted_rows()
+    found = fit_precisely(
+        plan, training, contest.rows, np.where(is_tried, best, np.nan), contest.rng
+    )
+    if found is not None:
+        contest.add(Candidate(found, span.start, _SMOOTH, found.outputs))
+    return bool((contest.least_losses() < np.minimum(best / 30, 1e-5)).all())
+
+
 def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
     """Deep members on the staircases, and members of one layer where exact steps may win."""
     shape, n_rows = plan.problem.architecture, len(plan.samples.counted_rows())
@@ -54,7 +84,9 @@ def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
     if n_rows >= _FEWEST_FOR_BATCHES and end - first <= 3 * n_rows:
         width = min(128, 40 + 4 * (shape.n_outputs // 3))
         deep = kind((width, width // 2), first, end)
-        contest.enter(deep, batch_schedule(deep), first)
+        contest.enter(deep, batch_schedule(deep), first, _STEPPED)
+    if _enter_precise(contest, features, plan):
+        return
     smooth = kind(shape.widths, features.n_idle, features.n_plain)
     is_worthwhile = n_rows <= _EXACT_ROWS * max(1, (shape.n_outputs - 1) * plan.samples.has_classes)
     best = min(min(candidate.walk.losses) for candidate in contest.candidates)
@@ -63,20 +95,19 @@ def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
         probe = contest.walk(smooth._replace(n_members=1), exact_schedule(smooth, 1000))
         is_worthwhile = min(probe.losses) < 2 * best
     if is_worthwhile:
-        contest.enter(smooth, exact_schedule(smooth), features.n_idle, doubt=0.6)
+        contest.enter(smooth, exact_schedule(smooth), features.n_idle, _SMOOTH)
 
 
 def _enter_all_kinds(contest: Contest, features: Features) -> None:
     plan = contest.plan
     problem = features.applied(plan.problem, (), slice(features.n_plain))
     linear = plan._replace(problem=problem, solver=LevenbergMarquardt("cg"))
-    # Between equals the linear model wins, since its trends go on beyond the data.
-    contest.enter(linear, linear_schedule(linear), doubt=0.5)
+    contest.enter(linear, linear_schedule(linear), 0, _LINEAR)
     if len(plan.samples.X) <= _FEW_ROWS and len(features.encoder) > features.n_plain:
         # Few rows can show the shape of each column's effect, but hardly their interplay.
         problem = features.applied(plan.problem, (), slice(features.n_idle, None))
         additive = linear._replace(problem=problem)
-        contest.enter(additive, linear_schedule(additive), features.n_idle)
+        contest.enter(additive, linear_schedule(additive), features.n_idle, _STEPPED)
     _enter_networks(contest, features, plan)
     # A member has one penalty, which suits its noisiest output. Far cleaner ones get their own.
     is_cleaner = np.ones(len(contest.constant), bool)
@@ -142,7 +173,7 @@ def fit_automatically(
         else:
             contest.enter(encoded, exact_schedule(encoded))
         members, leader = contest.finish()
-    network = encoded.problem.network_with(members, encoder)
+    network = encoded.problem._replace(dtype=contest.dtype).network_with(members, encoder)
     if not is_screened and (screened := _without_gross_errors(plan, contest, network)):
         kept = screened.samples.weights > 0
         left = [rows[kept[rows]] for rows in folds.rows if kept[rows].any()]
@@ -150,4 +181,5 @@ def fit_automatically(
             rows=left, never_held_out=folds.never_held_out[kept[folds.never_held_out]]
         )
         return fit_automatically(screened, folds, rng, reporter, is_screened=True)
-    return Trained(network, leader.history, leader.stop_reason, leader.best.alpha)
+    held_out = None if plan.samples.has_classes else (plan.samples, contest.errors())
+    return Trained(network, leader.history, leader.stop_reason, leader.alpha, held_out)

@@ -6,25 +6,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.data.blend import blend_weights
+from fastqnn_kernels.data.calibration import Errors
 from fastqnn_kernels.data.folds import Folds
 from fastqnn_kernels.model.architecture import Member
 
 from .._support.workers import Workers
+from .error_bars import leave_one_out
 from .path import MOST_HELD_OUT, Walk
 from .plan import Plan
+from .precise import Precise
 from .reporting import Reporter
-from .schedule import Schedule
+from .schedule import Schedule, fine_schedule
 
 # A smaller share of the blend is not worth its time at prediction.
 _LEAST_WEIGHT = 0.03
 
 
 class Candidate(NamedTuple):
-    walk: Walk
+    walk: Walk | Precise
     #: Where its inputs start among the features.
     first_input: int
-    #: Standard errors by which its gain is cut.
-    doubt: float
+    #: Between equals, the lower rank wins.
+    rank: int
     #: Linear outputs on the scored rows.
     outputs: NDArray
 
@@ -61,32 +64,41 @@ class Contest:
     def is_ended(self) -> bool:
         return any(entered.walk.stop_reason == "callback" for entered in self.candidates)
 
-    def walk(self, plan: Plan, schedule: Schedule) -> Walk:
-        return Walk(plan, schedule, self.folds, self.rng, self.workers, self.reporter).descend()
+    def walk(self, plan: Plan, schedule: Schedule, before: Walk | None = None) -> Walk:
+        return Walk(plan, schedule, self.folds, self.rng, self.workers, self.reporter).descend(
+            before
+        )
 
-    def enter(self, plan: Plan, schedule: Schedule, first_input: int = 0, doubt: float = 1) -> None:
+    def enter(self, plan: Plan, schedule: Schedule, first_input: int = 0, rank: int = 0) -> None:
         if self.is_ended:
             return
         walk = self.walk(plan, schedule)
+        may_win = walk.best.loss < 3 * min([np.inf, *(min(c.walk.losses) for c in self.candidates)])
+        if plan.is_open and plan.problem.may_widen and may_win and walk.is_unfinished:
+            problem = plan.problem._replace(dtype=np.dtype(np.float64))
+            plan = plan._replace(problem=problem, stopping=plan.stopping._replace(tol=0))
+            walk = self.walk(plan, fine_schedule(plan, walk.alpha), walk)
         outputs = [
             np.tile(self.constant, (len(rows), 1)) if found is None else found
             for rows, found in zip(self.scored, walk.held_out_outputs(self.scored), strict=True)
         ]
-        self.candidates.append(Candidate(walk, first_input, doubt, np.concatenate(outputs)))
+        self.add(Candidate(walk, first_input, rank, np.concatenate(outputs)))
+
+    def add(self, candidate: Candidate) -> None:
+        self.candidates = sorted([*self.candidates, candidate], key=lambda entered: entered.rank)
 
     def blend(self) -> NDArray:
         """(candidates, M). Classes share their weights, and values each have their own."""
         loss, outputs = self.plan.problem.goal.loss, np.array([c.outputs for c in self.candidates])
         n_rows = np.count_nonzero(self.plan.samples.weights)
         dependence = 1 if self.folds.is_given else max(n_rows / self.folds.n_observations, 1)
-        doubts = np.array([c.doubt for c in self.candidates]) * np.sqrt(dependence)
-        doubts *= np.isfinite(self.folds.evidence)
+        doubt = np.sqrt(dependence) * np.isfinite(self.folds.evidence)
         evidence = self.folds.evidence * (1 if self.folds.is_given else len(self.rows) / n_rows)
         found = np.empty((len(outputs), len(self.constant)))
         for own in [slice(None)] if loss.has_classes else np.arange(found.shape[1])[:, None]:
             found[:, own] = blend_weights(
                 loss._replace(scales=None if loss.scales is None else loss.scales[own]),
-                self.constant[own], outputs[:, :, own], self.targets[:, own], self.weights, doubts,
+                self.constant[own], outputs[:, :, own], self.targets[:, own], self.weights, doubt,
                 min(evidence, 1e9),
             )[:, None]  # fmt: skip
         return found
@@ -95,7 +107,34 @@ class Contest:
         changes = np.array([c.outputs for c in self.candidates]) - self.constant
         return self.constant + np.einsum("cm,ckm->km", self.blend(), changes)
 
-    def finish(self) -> tuple[list[Member], Walk]:
+    @property
+    def dtype(self) -> np.dtype:
+        """The finest that a candidate was trained in."""
+        return np.result_type(*(candidate.walk.dtype for candidate in self.candidates))
+
+    def least_losses(self) -> NDArray:
+        """For each output, the best candidate's mean squared error in scaled units."""
+        squares = [(c.outputs - self.targets) ** 2 for c in self.candidates]
+        return np.average(squares, axis=1, weights=self.weights).min(axis=0)
+
+    def _steadied(self, walk: Walk, trained: list[Member], outputs: NDArray) -> NDArray:
+        """A lone member on part of the rows errs more than their mean on all of them will."""
+        problem, misses = walk.plan.problem, outputs - self.targets
+        network = problem.network_with(trained, problem.encoders and problem.encoders[0])
+        errors = (
+            leave_one_out(network, walk.plan.samples, walk.alpha).errors / problem.outputs.scale
+        )
+        shares = np.abs(errors).mean(axis=0) / (np.abs(misses).mean(axis=0) + 1e-300)
+        return self.targets + np.clip(shares, 0.3, 1) * misses
+
+    def errors(self) -> Errors:
+        """Those that the finished blend should make on new rows."""
+        problem = self.plan.problem
+        means = self.expected * problem.outputs.scale + problem.outputs.offset
+        means = np.exp(means) if problem.loss.output_activation == "exp" else means
+        return Errors(self.rows, means, self.plan.samples.targets[self.rows] - means)
+
+    def finish(self) -> tuple[list[Member], Walk | Precise]:
         """Members of one depth whose mean is the blend, and the walk that counts most in it."""
         weights = self.blend()
         if not (is_kept := weights.max(axis=1) >= _LEAST_WEIGHT).all():
@@ -104,11 +143,13 @@ class Contest:
             ] or self.candidates[:1]
             weights = self.blend()
         shares = []
-        for (walk, first_input, *_), weight in zip(self.candidates, weights, strict=True):
-            problem, trained = walk.plan.problem, walk.finish(not self.is_ended)
-            if not problem.architecture.widths:
-                trained = [np.mean(trained, axis=0)]
-            for member in map(problem.member, trained):
+        self.expected = np.tile(self.constant, (len(self.rows), 1))
+        for (walk, first_input, _, outputs), weight in zip(self.candidates, weights, strict=True):
+            trained = walk.members(not self.is_ended)
+            if isinstance(walk, Walk) and walk.is_unsteady:
+                outputs = self._steadied(walk, trained, outputs)
+            self.expected += weight * (outputs - self.constant)
+            for member in trained:
                 shares.append((member._replace(first_input=first_input), weight / len(trained)))
         shift = (1 - weights.sum(axis=0)) * self.constant
         depth = max(len(member.architecture.widths) for member, _ in shares)

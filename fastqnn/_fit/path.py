@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastqnn_kernels.data.folds import Folds, thin
 from fastqnn_kernels.data.samples import Rows
+from fastqnn_kernels.model.architecture import Member
 
 from .._support.workers import Workers
 from .member import Walker, take_turn
@@ -35,6 +36,8 @@ class PathPoint(NamedTuple):
 
 
 class Walk:
+    best: PathPoint
+
     def __init__(
         self,
         plan: Plan,
@@ -107,8 +110,8 @@ class Walk:
             if self.reporter.wants_stop(Progress(self.n_iter, record, merge)):
                 self.stop_reason = "callback"
 
-    def descend(self) -> Self:
-        """Sets `best`, the point to keep."""
+    def descend(self, before: "Walk | None" = None) -> Self:
+        """Sets `best`, the point to keep. It may go on from that of an earlier walk."""
         plan, entries, losses = self.plan, self.schedule.entries, self.losses
         members = [
             Walker(
@@ -120,7 +123,20 @@ class Walk:
             )
             for fold, (training, held_out) in enumerate(self._split_rows())
         ]
-        self.reporter.begin(sum(entry.steps for entry in entries) + entries[-1].steps)
+        if before is not None:
+            members = [
+                last._replace(
+                    training=members[last.number].training, held_out=members[last.number].held_out
+                )
+                for last in before.best.members
+            ]
+            self.best, self.histories, self.n_iter = (
+                before.best._replace(members=members),
+                before.histories,
+                before.n_iter,
+            )
+            losses += before.losses
+        self.reporter.begin(self.n_iter + sum(entry.steps for entry in entries) + entries[-1].steps)
         for alpha, steps, is_probe in entries:
             point = self._advance(PathPoint(alpha, steps, members))
             members = members if is_probe else point.members
@@ -154,7 +170,7 @@ class Walk:
             )
         return found
 
-    def finish(self, may_train: bool) -> list[NDArray]:
+    def members(self, may_train: bool) -> list[Member]:
         """The members, after their turn on all the rows."""
         plan, best = self.plan, self.best
         steps = self.schedule.last_steps(best.steps, self.n_iter)
@@ -162,7 +178,48 @@ class Walk:
             everything = self.everything or plan.problem.pack(plan.samples)[0]
             members = [m._replace(training=everything, held_out=None) for m in best.members]
             best = self._advance(best._replace(members=members, steps=steps))
-        return [member.parameters for member in best.members]
+        trained = [member.parameters for member in best.members]
+        is_linear = not plan.problem.architecture.widths
+        return [*map(plan.problem.member, [np.mean(trained, axis=0)] if is_linear else trained)]
+
+    @property
+    def _fits_values_exactly(self) -> bool:
+        problem = self.plan.problem
+        is_exact = bool(problem.architecture.widths) and not self.schedule.batch_size
+        return is_exact and not problem.has_classes and problem.loss.output_activation == "identity"
+
+    @property
+    def is_unsteady(self) -> bool:
+        """Whether the members' held-out error is mostly their own, and not noise."""
+        loss, n_rows = self.best.loss, self.best.members[0].training.n_samples
+        size = np.mean([member.parameters @ member.parameters for member in self.best.members])
+        fitted = (
+            np.mean([member.error for member in self.best.members]) - self.alpha * size / n_rows
+        )
+        return (
+            self._fits_values_exactly
+            and not self.folds.is_given
+            and 2 * fitted < loss < 0.05 * self.losses[0]
+            and self.folds.n_observations >= n_rows
+        )
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether exact steps still gained at the weakest penalty, with hardly any noise left."""
+        return (
+            self._fits_values_exactly
+            and self.stop_reason == "path_end"
+            and self.alpha == self.schedule.entries[-1].alpha
+            and self.best.loss < 1e-3 * self.losses[0]
+        )
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.plan.problem.dtype
+
+    @property
+    def alpha(self) -> float:
+        return self.best.alpha
 
     @property
     def history(self) -> History:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fastqnn_kernels.data.calibration import Errors
 from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.samples import Samples
 from fastqnn_kernels.settings import Stopping
@@ -56,3 +57,5 @@ class Trained(NamedTuple):
     history: History
     stop_reason: str
     alpha: float
+    #: For values, if rows were held out: all the rows, and the errors on those.
+    held_out: tuple[Samples, Errors] | None = None

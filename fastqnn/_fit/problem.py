@@ -11,7 +11,7 @@ from fastqnn_kernels.data.samples import Rows, Samples, Scaling, pack
 from fastqnn_kernels.dispatch import kernels_for
 from fastqnn_kernels.model.architecture import Architecture, Member
 from fastqnn_kernels.model.encoder import Encoder
-from fastqnn_kernels.settings import Goal
+from fastqnn_kernels.settings import Goal, Readout
 
 from .._model.network import Network
 from .._support.workers import Check
@@ -44,10 +44,28 @@ class Problem(NamedTuple):
     encoders: tuple[Encoder, Encoder] | None = None
     #: For each feature, a number that those of one column and kind share.
     input_groups: Any = None
+    #: The user has left the precision open.
+    follows_input: bool = False
+
+    @classmethod
+    def of(cls, network: Network, with_jumps: bool, kind: type[Squared] = Squared) -> "Problem":
+        """For `network.parameters` as they stand, without a penalty."""
+        shape = network.architecture
+        inputs = Scaling.given(network.input_offset, network.input_scale)
+        outputs = Scaling.given(network.output_offset, network.output_scale)
+        loss, jumps = kind(outputs), np.zeros((shape.n_levels, shape.n_hidden))
+        levels = shape.n_levels * with_jumps
+        goal = Goal(loss.trained(outputs), 0.0, jumps, outputs.scale, "sum", levels)
+        encoders = (network.encoder, network.encoder) if network.encoder else None
+        return cls(shape, loss, goal, inputs, outputs, network.dtype, encoders)
 
     @property
     def kernels(self) -> "Kernels":
         return kernels_for(self.dtype)
+
+    @property
+    def may_widen(self) -> bool:
+        return self.follows_input or self.dtype == np.float64
 
     @property
     def has_classes(self) -> bool:
@@ -128,6 +146,7 @@ class Problem(NamedTuple):
             input_offset=self.inputs.offset[:n_inputs], input_scale=self.inputs.scale[:n_inputs],
             output_offset=self.outputs.offset, output_scale=self.outputs.scale,
             output_activation=self.loss.output_activation, encoder=encoder, spans=encoder and spans,
+            follows_input=(self.follows_input and self.dtype == np.float32) or None,
         )  # fmt: skip
         return Network._of(**fields | changes)
 
@@ -138,7 +157,8 @@ class Problem(NamedTuple):
         """Their mean in scaled units, for training rows."""
         encoder = self.encoders and self.encoders[0]
         unscaled = {"output_offset": 0.0, "output_scale": 1.0, "output_activation": "identity"}
-        return self.network_with([*map(self.member, members)], encoder, **unscaled)(X, n_jobs=1)
+        network = self.network_with([*map(self.member, members)], encoder, **unscaled)
+        return network._compile(self.dtype, has_tables=False).run(X, None, Readout.OUTPUTS, 1, True)
 
     def draw_parameters(self, init: object, rng: np.random.Generator) -> NDArray:
         """Uniform weights: within a (low, high) range, or within 1 / sqrt(fan-in) of zero."""

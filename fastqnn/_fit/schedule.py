@@ -81,6 +81,12 @@ def exact_schedule(plan: Plan, most_rows: int = 25_000) -> Schedule:
     return Schedule(probes + entries, share, plan.max_iter)
 
 
+def fine_schedule(plan: Plan, last_alpha: float) -> Schedule:
+    """For data so clean that the held-out loss was still falling at the end of the path."""
+    entries = [Entry(last_alpha / 6.0**n, 40) for n in range(1, 6)]
+    return Schedule(entries, _walked(plan, 4000)[0], least_gain=0.1)
+
+
 def linear_schedule(plan: Plan) -> Schedule:
     share, weight = _walked(plan, max(6000, 20 * plan.problem.architecture.n_inputs))
     # Many inputs can need a strong penalty, and a linear model recovers from any.

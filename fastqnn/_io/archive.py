@@ -46,7 +46,7 @@ def _read_array(data: bytes) -> NDArray:
     if fortran_order or dtype.kind not in "biufSUmM" or dtype.itemsize == 0:
         raise ValueError(f"it holds an array of the unsupported type {dtype}")
     if math.prod(shape) * dtype.itemsize != len(data) - stream.tell() or (
-        0 in shape and len(shape) > 1
+        0 in shape[1:] and shape[0] > 0
     ):
         raise ValueError(f"an array declares the shape {shape}, but holds {len(data)} bytes")
     return (

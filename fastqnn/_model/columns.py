@@ -106,6 +106,10 @@ class Columns(FrontEnd):
         lists = (column.get("categories") for column in self.columns)
         return [texts and {text: code for code, text in enumerate(texts)} for texts in lists]
 
+    @cached_property
+    def _has_periods(self) -> bool:
+        return any("periods" in column for column in self.columns)
+
     @property
     def width(self) -> int:
         return len(self._inputs)
@@ -150,7 +154,7 @@ class Columns(FrontEnd):
 
     def encode_plainly(self, rows: list[list]) -> NDArray[np.float64] | None:
         """A short cut for a few rows of cells. None if any needs more than a look-up."""
-        if any("periods" in column for column in self.columns):
+        if self._has_periods:
             return None
         try:
             cells = [
@@ -163,6 +167,15 @@ class Columns(FrontEnd):
             return np.array(cells, np.float64)
         except (KeyError, TypeError, ValueError):
             return None
+
+    def gradients_over_raw(self, gradients: NDArray) -> NDArray:
+        """A date's parts all move with it, second for second."""
+        if [n for n, _ in self._inputs] == [*range(self.n_columns)]:
+            return gradients
+        summed = np.zeros((*gradients.shape[:-1], self.n_columns))
+        for number, (n, _) in enumerate(self._inputs):
+            summed[..., n] += gradients[..., number]
+        return summed
 
     def exported(self) -> dict[str, Any]:
         used = sorted({n for n, _ in self._inputs})

@@ -92,6 +92,17 @@ class Basis(FrontEnd):
         grid, kernels = self._unit_grids(self.times), kernels_for(np.float64)
         return {"basis": kernels.cell_integrals(self.basis, self.n_terms, self.length, grid)}
 
+    def gradients_over_curves(self, gradients: NDArray, curves: Any, times: Any) -> NDArray:
+        """From slopes over the coefficients to slopes over the samples, (..., channels, time)."""
+        batch, *others = gather(curves, times)
+        grid = self._unit_grids(self.times if times is None else batch.times)
+        if others or (grid is not None and len(grid) > 1) or np.isnan(batch.values.min()):
+            raise ValueError("Gradients need curves on one grid, without gaps.")
+        cells = kernels_for(np.float64).cell_integrals(
+            self.basis, self.n_terms, batch.values.shape[2], grid
+        )
+        return gradients.reshape(*gradients.shape[:-1], self.n_channels, -1) @ cells.T
+
     def expand(self, batches: list[Batch], threads: Callable[[], int]) -> NDArray[np.float64]:
         n_channels = self.n_channels
         expand, parts = partial(kernels_for(np.float64).expand, self.basis, self.n_terms), []

@@ -24,6 +24,7 @@ FORMAT_VERSION = 2
 _PARTS = {
     "Model": "model",
     "Link": "model",
+    "Spread": "model",
     "Network": "network",
     "Encoder": "network",
     "Numbers": "columns",
@@ -66,6 +67,7 @@ class Codec:
             return {"dict": [self.encode(list(item)) for item in value.items()]}
         if type(value).__name__ not in _PARTS:
             return self.encode_object(self, value)
+        value = value.finished() if isinstance(value, Model) else value
         # A field at its default of None is left out, so that a release without it can do without.
         given = ((f, getattr(value, f.name)) for f in fields(value))
         kept = {f.name: self.encode(v) for f, v in given if not (v is f.default is None)}

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -9,11 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.dispatch import kernels_for
+from fastqnn_kernels.model.spread import BEND, FARTHEST, Spread
 from fastqnn_kernels.settings import Readout
 
+from .._support.threads import count_threads
 from .network import Network
 
 _BEST = int(Readout.BEST)
+_MANY_ROWS, _NEAR_TIE = 1000, 1e-3
+NO_ERROR_BARS = (
+    "This model has no error bars. Regressors have them, unless they come from a version 1 file: "
+    "fit such a model again."
+)
 _PROBABILITIES = {"softmax": int(Readout.SOFTMAX), "shares": int(Readout.SHARES)}
 
 
@@ -64,6 +72,10 @@ class FrontEnd:
         """For each input; 0 for a number."""
         return np.zeros(self.width, np.intp)
 
+    def gradients_over_raw(self, gradients: NDArray) -> NDArray:
+        """From slopes over the network's inputs, on the last axis."""
+        return gradients
+
     def exported(self) -> dict[str, Any]:
         """Its part of an export: some fields of the exporters' `Parts`."""
         raise NotImplementedError
@@ -91,6 +103,8 @@ class Model:
     front_end: Any
     network: Network
     link: Link
+    #: For values: a `Spread`, or until its first use a call that makes one.
+    spread: Any = None
 
     def __post_init__(self) -> None:
         network, link, labels = self.network, self.link, self.link.classes
@@ -110,10 +124,33 @@ class Model:
             (network.n_outputs, network.n_inputs) if self.front_end.takes == "speakers" else None
         )
         check_parts(
+            spread=self.spread is None
+            or callable(self.spread)
+            or (len(self.spread.is_bounded), len(self.spread.units))
+            == (network.n_inputs, network.n_outputs),
             inputs=self.front_end.width == network.n_inputs,
             targets=are_texts(link.targets, network.n_outputs if labels is None else 1),
             voices=(link.voices and link.voices.centres.shape) == prints,
         )
+
+    def finished(self) -> "Model":
+        """Itself, once it holds none of the rows that it was trained on."""
+        if callable(spread := self.spread):
+            vars(self)["spread"] = spread()
+        return self
+
+    def __reduce__(self) -> tuple:
+        return Model, (self.front_end, self.network, self.link, self.finished().spread)
+
+    def error_bars(self) -> Spread:
+        if self.spread is None:
+            raise ValueError(NO_ERROR_BARS)
+        return self.finished().spread
+
+    @cached_property
+    def _spread_predictor(self) -> Any:
+        kernels = kernels_for(np.float64)
+        return kernels.SpreadPredictor(self.error_bars(), BEND, FARTHEST, count_threads)
 
     def fill_new_gaps(self, inputs: NDArray) -> NDArray:
         """A gap in a column that had none in training takes the column's typical value."""
@@ -130,20 +167,55 @@ class Model:
         )
         return np.where(gaps, self.network.input_offset, inputs)
 
-    def _run(self, inputs: NDArray, readout: int, n_jobs: int | None) -> NDArray:
+    def _run(
+        self,
+        inputs: NDArray,
+        readout: int,
+        n_jobs: int | None,
+        slopes: bool = False,
+        is_rough: bool = False,
+    ) -> NDArray:
+        predictor = self.network._predictor if is_rough else self.network._predictor_for(inputs)
         try:
-            return self.network._predictor.run(inputs, None, readout, n_jobs, True)
+            return predictor.run(inputs, None, readout, n_jobs, True, slopes)
         except ValueError:
             if (filled := self.fill_new_gaps(inputs)) is inputs:
                 raise
-        return self.network._predictor.run(filled, None, readout, n_jobs, True)
+        return predictor.run(filled.astype(inputs.dtype), None, readout, n_jobs, True, slopes)
+
+    def gradients(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
+        """Of the values, or of the classes' probabilities."""
+        readout = _PROBABILITIES.get(self.link.name, self.network._readout)
+        found = self._run(inputs, readout, n_jobs, True)
+        return self.front_end.gradients_over_raw(found[:, 0] if self.link.is_flat else found)
+
+    def with_std(self, inputs: NDArray, n_jobs: int | None) -> tuple[NDArray, NDArray]:
+        predictor, means = self._spread_predictor, self.outputs(inputs, n_jobs)
+        stds = predictor.run(inputs, means, n_jobs)
+        return (means.ravel(), stds.ravel()) if self.link.is_flat else (means, stds)
+
+    def interval(self, means: NDArray, stds: NDArray, level: float) -> tuple[NDArray, NDArray]:
+        low, high = (means + factors * stds for factors in self.error_bars().factors(level))
+        if self.network.output_activation == "exp":
+            return np.maximum(low, 0), np.maximum(high, 0)
+        return low, high
 
     def outputs(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.float64]:
         return self._run(inputs, self.network._readout, n_jobs)
 
+    def _winners(self, inputs: NDArray, n_jobs: int | None) -> NDArray[np.intp]:
+        if len(inputs) < _MANY_ROWS or not self.network.follows_input:
+            return self._run(inputs, _BEST, n_jobs)
+        # float32 settles all but the near ties, in half the time.
+        outputs = self._run(inputs, self.network._readout, n_jobs, is_rough=True)
+        winners, is_close = outputs.argmax(axis=1), margins(outputs) < _NEAR_TIE
+        if is_close.any():
+            winners[is_close] = self._run(inputs[is_close], _BEST, n_jobs)
+        return winners
+
     def predict(self, inputs: NDArray, n_jobs: int | None) -> NDArray:
         if self.link.classes is not None:
-            return self.link.classes[self._run(inputs, _BEST, n_jobs)]
+            return self.link.classes[self._winners(inputs, n_jobs)]
         outputs = self.outputs(inputs, n_jobs)
         return outputs.ravel() if self.link.is_flat else outputs
 

@@ -12,6 +12,7 @@ from fastqnn_kernels.dispatch import kernels_for
 from fastqnn_kernels.memory import readable
 from fastqnn_kernels.model.architecture import Architecture, Layer, Member, as_vector, side_by_side
 from fastqnn_kernels.model.encoder import Encoder
+from fastqnn_kernels.model.lookup import tabulate
 from fastqnn_kernels.settings import Readout
 
 from .._support.threads import count_threads
@@ -95,6 +96,8 @@ class Network:
     #: The features that the first layers take, if not the scaled inputs; and each member's range.
     encoder: Encoder | None = None
     spans: Any = None
+    #: True if a float32 network computes in float64 unless its input is float32.
+    follows_input: bool | None = None
 
     def __init__(
         self,
@@ -172,11 +175,13 @@ class Network:
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
+    def _changed(self, **changes: Any) -> "Network":
+        return self._of(**self._fields() | changes)
+
     def _with(self, member: Member) -> "Network":
         shape, first = member.architecture, member.first_input
         spans = self.encoder and [(first, first + shape.n_inputs)]
-        changes = {"widths": (shape.widths,), "values": member.parameters, "spans": spans}
-        return self._of(**self._fields() | changes)
+        return self._changed(widths=(shape.widths,), values=member.parameters, spans=spans)
 
     def _architectures(self) -> list[Architecture]:
         rest = self.n_levels, self.n_outputs, self.slope, self.activation
@@ -238,10 +243,8 @@ class Network:
         if rows.shape[1:] != (self.n_inputs,):
             raise ValueError(f"Expected shape (rows, {self.n_inputs}), got {rows.shape}.")
         self(rows)
-        tile, order = np.empty((1, self.n_features, len(rows))), np.arange(len(rows))
-        scaling = self.input_offset, self.input_scale, self.encoder
-        kernels_for(np.float64).fill_tiles(tile, 0, rows, order, np.array([len(rows)]), *scaling)
-        return tile[0].T
+        scaled = (rows - self.input_offset) / self.input_scale
+        return self.encoder.features(scaled) if self.encoder else scaled
 
     def with_parameters(self, parameters: ArrayLike) -> "Network":
         """A copy with another `parameters` vector; one without jumps keeps the present jumps."""
@@ -261,21 +264,51 @@ class Network:
         share = 1 / len(self.widths)
         return [member.times(share).rounded(self.dtype) for member in self._members()]
 
-    @cached_property
-    def _predictor(self) -> "Predictor":
-        return kernels_for(self.dtype).Predictor(
-            self._terms(),
+    def _widened(self) -> "Network":
+        """The same rounded weights, as a float64 network."""
+        terms = self._terms()
+        spans = [
+            (term.first_input, term.first_input + term.architecture.n_inputs) for term in terms
+        ]
+        return self._changed(
+            values=np.concatenate([term.times(len(terms)).parameters for term in terms]),
+            widths=[term.architecture.widths for term in terms], spans=self.encoder and spans,
+            dtype=np.float64, follows_input=None,
+        )  # fmt: skip
+
+    def _compile(self, dtype: Any, has_tables: bool = True) -> "Predictor":
+        members, encoder, lookup = self._terms(), self.encoder, None
+        if encoder and has_tables:
+            members, encoder, lookup = tabulate(encoder, members)
+        return kernels_for(dtype).Predictor(
+            members,
+            encoder,
+            lookup,
             np.array([self.input_offset, self.input_scale]),
             np.array([self.output_offset, self.output_scale]),
             self._readout,
             count_threads,
-            self.encoder,
         )
+
+    @cached_property
+    def _predictor(self) -> "Predictor":
+        return self._compile(self.dtype)
+
+    @cached_property
+    def _wide_predictor(self) -> "Predictor":
+        return self._compile(np.float64)
+
+    def _predictor_for(self, x: Any) -> "Predictor":
+        # Rounding to float32 would swamp the small steps of finite differences.
+        is_wide = self.follows_input and getattr(getattr(x, "dtype", None), "char", "") != "f"
+        return self._wide_predictor if is_wide else self._predictor
 
     @property
     def handle(self) -> NDArray[np.uintp]:
         """What Numba and Cython code passes to `forward`. It keeps the compiled network alive."""
-        return self._predictor.handle()
+        if not self.follows_input:
+            return self._predictor.handle()
+        return self._wide_predictor.handle(self._predictor.handle())
 
     def __call__(
         self, x: ArrayLike, out: NDArray | None = None, n_jobs: int | None = None
@@ -285,7 +318,11 @@ class Network:
         The result is float32 if both the network and `x` are, and float64 otherwise. `out` may be
         of either type.
         """
-        return self._predictor.run(x, out, self._readout, n_jobs, False)
+        return self._predictor_for(x).run(x, out, self._readout, n_jobs, False)
+
+    def input_gradients(self, x: ArrayLike, n_jobs: int | None = None) -> NDArray[np.float64]:
+        """The outputs' slopes over the raw inputs: (M, d) for one row, or (K, M, d)."""
+        return self._predictor_for(x).run(x, None, self._readout, n_jobs, True, True)
 
     def __reduce__(self) -> tuple[Any, tuple]:
         return partial(Network._of, **self._fields()), ()
@@ -300,7 +337,7 @@ class Network:
         )
 
 
-_OPTIONS = [field.name for field in fields(Network)][6:-2]
+_OPTIONS = [field.name for field in fields(Network)][6:-3]
 
 
 def _pack(layers: Sequence[Layer], names: Sequence[str]) -> dict[str, Any]:

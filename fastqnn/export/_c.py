@@ -10,7 +10,9 @@ from string import Template
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from fastqnn_kernels.model.spread import BEND, FARTHEST, PROBABILITIES, Spread
 
 from .._io.atomic import replacing
 from ._parts import Parts, parts_of
@@ -21,6 +23,11 @@ _CLASS_DECLARATIONS = """
 /* From one row of outputs: the winner's place in {prefix}_labels, and each class's probability. */
 int {prefix}_best_class(const double *outputs);
 void {prefix}_probabilities(const double *outputs, double *probabilities);
+"""
+_SPREAD_DECLARATIONS = """
+/* For one row: a new observation's deviation, and its interval for a level between 0 and 1. */
+int {prefix}_predict_std(const double *x, double *outputs, double *stds);
+int {prefix}_predict_interval(const double *x, double level, double *low, double *high);
 """
 _CATEGORY_DECLARATION = """
 /* The value that stands for `text` in input number `input`; NaN if training did not see it. */
@@ -106,10 +113,25 @@ def _index_tables(parts: Parts) -> list[str]:
         tables["sources"] = [source for source, _ in parts.sources]
     if any(parts.categories or ()):
         tables["first_category"] = np.cumsum([0, *map(len, parts.categories or ())])
+    if spread := parts.spread:
+        tables |= {"spread_columns": spread.encoder.columns, "spread_outputs": spread.outputs}
+        tables |= {"spread_n_ramps": spread.encoder.n_ramps, "is_bounded": spread.is_bounded}
     return [
         f"static const int {name}[] = {_layout((len(values),), '%d') % tuple(values)};"
         for name, values in tables.items()
     ]
+
+
+def _spread_arrays(spread: Spread) -> dict[str, Any]:
+    encoder = spread.encoder
+    return {
+        "spread_lows": spread.lows, "spread_ranges": spread.ranges, "spread_units": spread.units,
+        "spread_bases": encoder.bases, "spread_fills": encoder.fills,
+        "spread_ramps": np.r_[encoder.ramps, np.zeros((1, 3))],
+        "centres": np.r_[spread.centres, np.zeros((1, len(spread.is_bounded)))],
+        "radius": spread.radius, "BEND": BEND, "FARTHEST": FARTHEST,
+        "quantiles": spread.quantiles, "probabilities_at": PROBABILITIES,
+    }  # fmt: skip
 
 
 def _source_fields(parts: Parts) -> dict[str, str]:
@@ -131,6 +153,7 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "N_ENCODED": len(network.encoder or ()),
         "N_LAYERS": len(layers),
         "N_BETWEEN": max((row[2] for row in layers if row[-1] < 0), default=0),
+        "N_UNITS": len(jumps),
         "N_LEVELS": network.n_levels,
         "N_OUTPUTS": network.n_outputs,
         "EXPONENTIAL": is_exponential,
@@ -168,6 +191,12 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "output_factor": np.exp(network.output_offset) if is_exponential else None,
         "output_scale": network.output_scale,
     }
+    if parts.spread:
+        settings |= {
+            "N_CENTRES": len(parts.spread.centres),
+            "N_SPREAD_TERMS": len(parts.spread.encoder),
+        }
+        in_double |= _spread_arrays(parts.spread)
     defines = [f"#define {name} {int(value)}" for name, value in settings.items()]
     tables = [_constant(name, values, real) for name, values in in_own_precision.items()]
     tables += [_constant(name, v, np.float64) for name, v in in_double.items() if v is not None]
@@ -189,12 +218,18 @@ def _check_prefix(prefix: str | None, source: Path) -> str:
     return prefix
 
 
-def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None:
+def to_c(
+    model: Any, path: str | os.PathLike, prefix: str | None = None, dtype: DTypeLike | None = None
+) -> None:
     """Write `path`, which ends in .c, and the .h beside it.
 
-    Every exported symbol starts with `prefix`, by default the file's name.
+    Every exported symbol starts with `prefix`, by default the file's name. `dtype` is what the code
+    computes in: by default, as `predict` does on float64 rows.
     """
     parts, source = parts_of(model), Path(path)
+    parts = parts.computing_in(
+        np.float64 if dtype is None and parts.network.follows_input else dtype
+    )
     if source.suffix != ".c" or re.search(r'["\\\n]|\?\?', source.name):
         raise ValueError(f"The C file needs a plain name that ends in .c, got {source.name!r}.")
     prefix, header = _check_prefix(prefix, source), source.with_suffix(".h")
@@ -208,6 +243,8 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
     declarations = (
         _CLASS_DECLARATIONS.format(prefix=prefix) if parts.link.classes is not None else ""
     )
+    if parts.spread:
+        declarations += _SPREAD_DECLARATIONS.format(prefix=prefix)
     if texts["categories"]:
         declarations += _CATEGORY_DECLARATION.format(prefix=prefix)
     if parts.takes_any_gap or parts.has_gaps.any():
@@ -225,7 +262,14 @@ def to_c(model: Any, path: str | os.PathLike, prefix: str | None = None) -> None
         ),
         **_source_fields(parts),
     }
+
+    def filled(template: str) -> str:
+        return Template(files(__package__).joinpath(template).read_text()).substitute(fields)
+
+    fields |= {
+        "gradients": filled("gradients.c.in"),
+        "spread": filled("spread.c.in") * bool(parts.spread),
+    }
     with replacing(source) as source_file, replacing(header) as header_file:
-        for template, file in (("model.c.in", source_file), ("model.h.in", header_file)):
-            text = files(__package__).joinpath(template).read_text()
-            file.write(Template(text).substitute(fields).encode())
+        source_file.write(filled("model.c.in").encode())
+        header_file.write(filled("model.h.in").encode())

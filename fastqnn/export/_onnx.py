@@ -10,9 +10,11 @@ from numpy.typing import DTypeLike
 
 from fastqnn_kernels.model.architecture import Layer
 from fastqnn_kernels.model.encoder import Encoder
+from fastqnn_kernels.model.spread import BEND, FARTHEST, Spread
 
 from .. import __version__
 from .._io.atomic import replacing
+from .._model.model import NO_ERROR_BARS
 from .._model.network import Network
 from .._support.extras import require
 from ._parts import Parts, parts_of
@@ -50,8 +52,10 @@ class _Graph:
         )
 
 
-def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> tuple[str, str]:
-    """With 0 in each gap; and where the gaps are, or an empty name."""
+def _scaled_inputs(
+    graph: _Graph, parts: Parts, given: np.dtype
+) -> tuple[str, str, tuple[str, np.dtype]]:
+    """With 0 in each gap; the gaps, or an empty name; the unscaled inputs and their type."""
     network, x = parts.network, "X"
     offset, scale = network.input_offset, network.input_scale
     # float32 will do where its rounding of the offset is lost in the spread of the data.
@@ -68,7 +72,7 @@ def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> tuple[str, s
         x = graph.add("Gather", x, sources, axis=1)
         turns = graph.add("Floor", graph.add("Div", x, np.where(periods > 0, periods, 1)))
         x = graph.add("Sub", x, graph.add("Mul", turns, periods))
-    gaps = ""
+    gaps, unscaled = "", (x, dtype)
     if parts.takes_any_gap or parts.has_gaps.any():
         # ONNX Runtime's IsNaN takes float32 in every version, and a cast keeps NaN.
         gaps = graph.add("IsNaN", graph.cast(x, dtype, np.float32))
@@ -79,7 +83,7 @@ def _scaled_inputs(graph: _Graph, parts: Parts, given: np.dtype) -> tuple[str, s
         x = graph.add("Mul", x, (1 / scale).astype(dtype))
     if not narrow:
         x = graph.add("Clip", x, np.float64(-parts.limits.input), np.float64(parts.limits.input))
-    return graph.cast(x, dtype, network.dtype), gaps
+    return graph.cast(x, dtype, network.dtype), gaps, unscaled
 
 
 def _sums_of_ramps(graph: _Graph, encoder: Encoder, x: str, real: np.dtype) -> str:
@@ -176,24 +180,73 @@ def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) ->
     return [graph.port("probabilities", dtype, len(labels)), graph.port("label", values.dtype)]
 
 
-def to_onnx(model: Any, path: str | os.PathLike, input_dtype: DTypeLike = "float64") -> None:
+def _distance_outside(graph: _Graph, spread: Spread, v: str, gaps: str) -> str:
+    ends = np.array([0]), np.array([len(spread.is_bounded)]), np.array([1])
+    counts = graph.add("And", graph.add("Not", graph.add("Slice", gaps, *ends)), spread.is_bounded)
+    p = graph.add("Clip", graph.add("Slice", v, *ends), -FARTHEST, FARTHEST + 1)
+    p = graph.add("Where", counts, graph.add("Sub", p, 0.5), 0.0)
+    e = graph.add("Sub", graph.add("ReduceMax", graph.add("Abs", p), axes=[1]), 0.5)
+    if len(spread.centres):
+        offsets = graph.add("Sub", graph.add("Unsqueeze", p, np.array([1])), spread.centres)
+        squares = graph.add("ReduceSumSquare", offsets, axes=[2], keepdims=0)
+        nearest = graph.add("Sqrt", graph.add("ReduceMin", squares, axes=[1]))
+        e = graph.add("Max", e, graph.add("Sub", nearest, spread.radius))
+    return graph.add("Clip", e, 0.0, FARTHEST)
+
+
+def _error_bars(graph: _Graph, parts: Parts, x: str, level: float, given: np.dtype) -> list[Any]:
+    spread, double = parts.spread, np.dtype(np.float64)
+    if spread is None:
+        raise ValueError(NO_ERROR_BARS)
+    means = graph.cast("outputs", given, double)
+    v = graph.add("Sub", graph.add("Concat", x, means, axis=1), spread.lows)
+    v, encoder = graph.add("Div", v, spread.ranges), spread.encoder
+    gaps = graph.add("IsNaN", graph.cast(v, double, np.float32))
+    terms = graph.add("Add", _sums_of_ramps(graph, encoder, v, double), encoder.bases)
+    terms = graph.add(
+        "Where", graph.add("Gather", gaps, encoder.columns, axis=1), encoder.fills, terms
+    )
+    noise = graph.add("Exp", graph.add("MatMul", terms, np.eye(len(spread.units))[spread.outputs]))
+    e = _distance_outside(graph, spread, v, gaps)
+    far = graph.add("Div", graph.add("Mul", graph.add("Add", e, e), e), graph.add("Add", e, BEND))
+    results = {"std": (std := graph.add("Mul", graph.add("Add", noise, far), spread.units))}
+    for name, factors in zip(("low", "high"), spread.factors(level), strict=True):
+        results[name] = graph.add("Add", means, graph.add("Mul", std, factors))
+        if parts.network.output_activation == "exp":
+            results[name] = graph.add("Max", results[name], 0.0)
+    for name, value in results.items():
+        graph.add("Identity", graph.cast(value, double, given), name=name)
+    return [graph.port(name, given, len(spread.units)) for name in results]
+
+
+def to_onnx(
+    model: Any,
+    path: str | os.PathLike,
+    input_dtype: DTypeLike = "float64",
+    interval: float | None = None,
+) -> None:
     """Write a graph from `X` to `outputs` and, for a classifier, `probabilities` and `label`.
 
     `X` has the raw inputs, (rows, d) or (rows, channels, time). Outputs have the same type.
-    float64 keeps a feature with a large offset intact; float32 is faster.
+    float64 keeps a feature with a large offset intact; float32 is faster. With `interval`, a level
+    such as 0.9, a regressor's graph also gives `std`, `low` and `high`.
     """
     parts, given, graph = parts_of(model), np.dtype(input_dtype), _Graph()
     if given not in (np.float32, np.float64):
         raise ValueError(f"input_dtype must be float32 or float64, got {given}.")
+    parts = parts.computing_in(
+        np.float64 if parts.network.follows_input and given == np.float64 else None
+    )
     network, helper = parts.network, graph.onnx.helper
+    scaled, gaps, unscaled = _scaled_inputs(graph, parts, given)
     graph.add(
         "Identity",
-        _outputs(
-            graph, parts, _features(graph, parts, *_scaled_inputs(graph, parts, given)), given
-        ),
+        _outputs(graph, parts, _features(graph, parts, scaled, gaps), given),
         name="outputs",
     )
     outputs = [graph.port("outputs", given, network.n_outputs)]
+    if interval is not None:
+        outputs += _error_bars(graph, parts, graph.cast(*unscaled, np.float64), interval, given)
     if parts.link.classes is not None:
         outputs += _class_outputs(graph, parts, parts.link.classes, given)
     inputs = [graph.port("X", given, *parts.input_shape)]

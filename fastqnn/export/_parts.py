@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastqnn_kernels.model.architecture import Layer
 from fastqnn_kernels.model.limits import LIMITS, Limits
+from fastqnn_kernels.model.spread import Spread
 
 from .._model.model import Link, Model
 from .._model.network import Network
@@ -15,6 +16,7 @@ from .._model.network import Network
 class Parts(NamedTuple):
     network: Network
     link: Link
+    spread: Spread | None = None
     input_names: list[str] | None = None
     #: For each raw input, the texts that its values 0, 1, ... stand for.
     categories: list[list[str]] | None = None
@@ -52,6 +54,15 @@ class Parts(NamedTuple):
     def limits(self) -> Limits:
         return LIMITS[self.network.dtype.name]
 
+    def computing_in(self, dtype: Any) -> "Parts":
+        if dtype is None or np.dtype(dtype) == self.network.dtype:
+            return self
+        if np.dtype(dtype) != np.float64:
+            raise ValueError(
+                f"This network needs float64, and cannot compute in {np.dtype(dtype)}."
+            )
+        return self._replace(network=self.network._widened())
+
 
 def parts_of(source: Any) -> Parts:
     """From a network, a model, or an estimator that holds one."""
@@ -60,4 +71,4 @@ def parts_of(source: Any) -> Parts:
     model = source._model if hasattr(type(source), "_model") else source
     if not isinstance(model, Model):
         raise ValueError(f"A {type(source).__name__} cannot be exported.")
-    return Parts(model.network, model.link, **model.front_end.exported())
+    return Parts(model.network, model.link, model.finished().spread, **model.front_end.exported())

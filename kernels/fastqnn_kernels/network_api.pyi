@@ -7,22 +7,41 @@ from numpy.typing import ArrayLike, NDArray
 
 from .model.architecture import Architecture, Member
 from .model.encoder import Encoder
+from .model.lookup import Lookup
+from .model.spread import Spread
 from .settings import Goal, Stopping
 
 class Predictor:
     def __init__(
         self,
         members: list[Member],
+        encoder: Encoder | None,
+        lookup: Lookup | None,
         inputs: NDArray,
         outputs: NDArray,
         readout: int,
         count_threads: Callable[[int | None], int],
-        encoder: Encoder | None,
     ) -> None: ...
-    def handle(self) -> NDArray: ...
+    def handle(self, narrow: NDArray | None = None) -> NDArray: ...
     def run(
-        self, x: ArrayLike, out: NDArray | None, readout: int, n_jobs: int | None, wide: bool
+        self,
+        x: ArrayLike,
+        out: NDArray | None,
+        readout: int,
+        n_jobs: int | None,
+        wide: bool,
+        wants_gradients: bool = False,
     ) -> NDArray: ...
+
+class SpreadPredictor:
+    def __init__(
+        self,
+        spread: Spread,
+        bend: float,
+        farthest: float,
+        count_threads: Callable[[int | None], int],
+    ) -> None: ...
+    def run(self, inputs: NDArray, means: NDArray, n_jobs: int | None) -> NDArray: ...
 
 class Evaluator:
     n_rows: int
@@ -119,6 +138,7 @@ class Kernels(Protocol):
     MAX_ORDER: int
     RECORD_NAMES: tuple[str, ...]
     Predictor: type[Predictor]
+    SpreadPredictor: type[SpreadPredictor]
     TileEvaluator: type[TileEvaluator]
     LayerGram: type[Gram]
     FactoredGram: type[Gram]
@@ -133,6 +153,7 @@ class Kernels(Protocol):
     Population: type[Population]
     BatchSteps: type[BatchSteps]
     ThresholdSearch: type[ThresholdSearch]
+    def encode_rows(self, encoder: Encoder, inputs: NDArray) -> NDArray: ...
     def bin_rows(self, values: NDArray, edges: NDArray) -> NDArray: ...
     def column_statistics(self, values: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]: ...
     def fingerprints(self, values: NDArray, offsets: NDArray, direction: NDArray) -> NDArray: ...

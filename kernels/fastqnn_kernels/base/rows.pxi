@@ -14,6 +14,15 @@ cdef struct Affine:
     const char* has_gaps
 
 
+cdef Affine read_affine(const double[:, ::1] rows, const char* has_gaps, Workspace workspace) except *:
+    """From a row of offsets and a row of scales."""
+    cdef index a, n = rows.shape[1]
+    cdef double* numbers = workspace.doubles(2 * n)
+    for a in range(n):
+        numbers[a], numbers[n + a] = rows[0, a], 1 / rows[1, a]
+    return Affine(numbers, numbers + n, has_gaps)
+
+
 cdef inline bint is_readable(cnp.ndarray array) noexcept:
     return (
         (cnp.PyArray_TYPE(array) == cnp.NPY_FLOAT or cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE)

@@ -39,9 +39,18 @@ def _trust(before: float, after: float, has_classes: bool, n_observations: float
     return float(1 - (lucky / max(n_observations * gain, lucky)) ** 2)
 
 
+def _cuts(by_row: NDArray) -> NDArray:
+    """Each fit must beat the earlier one that it is most like by a standard error."""
+    cuts = [np.linalg.norm(by_row[0]) / 2]
+    for n in range(1, len(by_row)):
+        errors = np.linalg.norm(by_row[:n] - by_row[n], axis=1)
+        cuts.append(cuts[errors.argmin()] + errors.min())
+    return np.array(cuts)
+
+
 def _best_mix(
     loss: Loss, constant: NDArray, changes: NDArray, targets: NDArray, weights: NDArray,
-    doubts: NDArray,
+    doubt: float,
 ) -> NDArray:  # fmt: skip
     found = np.zeros(len(changes))
     for _ in range(30):
@@ -49,7 +58,7 @@ def _best_mix(
         slopes, curved = _derivatives(loss, outputs, targets, changes)
         by_row = np.einsum("ckm,km,k->ck", changes, slopes, weights)
         matrix = np.einsum("ckm,dkm->cd", changes * weights[:, None], curved)
-        wanted = matrix @ found - by_row.sum(axis=1) - doubts * np.linalg.norm(by_row, axis=1)
+        wanted = matrix @ found - by_row.sum(axis=1) - doubt * _cuts(by_row)
         values, vectors = np.linalg.eigh(matrix)
         roots = np.sqrt(np.maximum(values, 1e-12 * np.abs(values).max() + 1e-30))
         move = nnls(roots[:, None] * vectors.T, vectors.T @ wanted / roots)[0] - found
@@ -62,20 +71,20 @@ def _best_mix(
 
 def blend_weights(
     loss: Loss, constant: NDArray, outputs: NDArray, targets: NDArray, weights: NDArray,
-    doubts: NDArray, n_observations: float,
+    doubt: float, n_observations: float,
 ) -> NDArray:  # fmt: skip
     """The w >= 0 for which constant + sum of w (outputs - constant) does best, (fits,).
 
-    `outputs` is (fits, rows, M). In choosing the mix, each fit's gain is cut by its `doubts`
-    standard errors, so that between equals the less doubted fit gets it all.
+    `outputs` is (fits, rows, M), with the simpler fits first: between equals, they get it all.
+    `doubt` multiplies the standard errors.
     """
     changes = outputs - constant
-    mix = _best_mix(loss, constant, changes, targets, weights, doubts)
+    mix = _best_mix(loss, constant, changes, targets, weights, doubt)
     if not mix.any():
         return mix
     mix /= mix.sum()
     change = np.tensordot(mix, changes, 1)
-    size = _best_mix(loss, constant, change[None], targets, weights, np.zeros(1))[0]
+    size = _best_mix(loss, constant, change[None], targets, weights, 0)[0]
     before, after = (
         np.average(_deviances(loss, constant + share * change, targets), weights=weights)
         for share in (0, size)

@@ -208,7 +208,8 @@ class Survey:
         """Categories go by their means. `inflation` is the rows for each observation."""
         values, ordered = self.values.copy(), self.ordered.copy()
         signals, weights = signals[self.rows], weights[self.rows]
-        for a in np.flatnonzero((self.n_categories > 2) & (self.n_categories <= len(weights) / 30)):
+        is_ranked = (self.n_categories > 2) & (self.n_categories <= len(weights) / 30)
+        for a in np.flatnonzero(is_ranked).tolist():
             codes = np.nan_to_num(values[a]).astype(np.intp)
             values[a] = (np.bincount(codes, signals[:, 0]) / (np.bincount(codes) + 5))[codes]
             ordered[a] = np.sort(values[a])

@@ -73,3 +73,35 @@ cdef inline void encode(
                        out + f * stride, count)
         ramps += 3 * feature.n_ramps
         entries += feature.n_entries
+
+
+cdef void add_encoder_slopes(
+    const Encoding* encoding, const real* inputs, const real* of_features, real* of_inputs,
+    index stride, index count,
+) noexcept nogil:
+    """From the slopes over the features to those over the inputs. At a knot, that to its right."""
+    cdef const real* ramps = encoding.ramps
+    cdef const real* u
+    cdef unaliased out
+    cdef real low, high, slope, change
+    cdef index f, k, _
+    for f in range(encoding.count):
+        u = inputs + encoding.features[f].column * stride
+        out = of_inputs + encoding.features[f].column * stride
+        for _ in range(encoding.features[f].n_ramps):
+            low, high, slope = ramps[0], ramps[1], ramps[2]
+            for k in range(count):
+                change = slope * of_features[f * stride + k]
+                out[k] += change if (low <= u[k]) & (u[k] < high) else 0
+            ramps += 3
+
+
+def encode_rows(encoder, const real[:, ::1] inputs):
+    """From scaled inputs (d, K) to features (F, K)."""
+    cdef Workspace workspace = Workspace()
+    cdef Encoding encoding = read_encoding(encoder, inputs.shape[0], workspace)
+    result = np.empty((encoding.count, inputs.shape[1]), REAL)
+    cdef real[:, ::1] out = result
+    with nogil:
+        encode(&encoding, &inputs[0, 0], inputs.shape[1], &out[0, 0], out.shape[1], out.shape[1])
+    return result

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..dispatch import kernels_for
+
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
@@ -51,6 +53,11 @@ class Encoder:
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def features(self, scaled: NDArray) -> NDArray[np.float64]:
+        """From scaled inputs (K, d) to (K, features)."""
+        columns = np.ascontiguousarray(scaled.T, np.float64)
+        return kernels_for(np.float64).encode_rows(self, columns).T
 
     def take(self, chosen: NDArray) -> "Encoder":
         """These features alone, in this order."""
