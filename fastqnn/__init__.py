@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._estimators.classifier import QNNClassifier as QNNClassifier
     from ._estimators.expansion import BasisExpansion as BasisExpansion
+    from ._estimators.many import FitManyError as FitManyError
+    from ._estimators.many import fit_many as fit_many
     from ._estimators.process import ProcessClassifier as ProcessClassifier
     from ._estimators.process import ProcessRegressor as ProcessRegressor
     from ._estimators.regressor import QNNRegressor as QNNRegressor
@@ -35,6 +37,7 @@ _HOMES = {
     "BasisExpansion": "_estimators.expansion",
     "BinaryQGA": "_fit.solvers.genetic",
     "BlochGA": "_fit.solvers.genetic",
+    "FitManyError": "_estimators.many",
     "GradientDescent": "_fit.solvers.descent",
     "Identification": "_model.voices",
     "Layer": "_model.network",
@@ -49,6 +52,7 @@ _HOMES = {
     "QNNRegressor": "_estimators.regressor",
     "RejectionCurve": "_estimators.rejection",
     "SpeakerIdentifier": "_estimators.speakers",
+    "fit_many": "_estimators.many",
     "load": "_estimators.saving",
     "load_network": "_model.file",
     "minimize": "_minimize",

@@ -146,8 +146,8 @@ def test_a_batch_step_is_a_share_of_a_step_downhill(dtype, has_classes, loss, ca
     evaluator = it.problem.with_goal(alpha=0.0).evaluator(it.rows, 1, cached=False)
     assume(evaluator.n_tiles == 1)
     start, n_free = it.net.p.astype(float), evaluator.n_free
-    steps = it.problem.kernels.BatchSteps(evaluator, ALPHA, np.ones(it.net.d))
-    move = (steps.run(start, np.zeros(1, np.intp)) - start)[:n_free]
+    steps = it.problem.kernels.BatchSteps(evaluator, ALPHA, np.ones(it.net.d), 0.75, 0.9)
+    move = (steps.run(start, np.zeros(1, np.intp), 1) - start)[:n_free]
     A, g = it.net.normal_equations(it.X, it.T, it.w, loss, it.scale)
     penalty = np.full(len(g), ALPHA)
     penalty[it.net.output_biases] = 0

@@ -73,5 +73,20 @@ class JaxLM:
             partial(run, _trainer(outputs, n_steps, way).lower(*data).compile())
             for way in (False, True)
         ]
+        best = np.argmin(race(*calls, rounds=1))
         #: Makes the steps, and returns the squared error.
-        self.train = calls[np.argmin(race(*calls, rounds=1))]
+        self.train = calls[best]
+        self._start, self._one = start, _trainer(outputs, n_steps, bool(best))
+
+    def for_many(self, datasets: list[tuple[NDArray, NDArray]]):
+        """A call that trains on each, in `vmap`ped blocks of the size that suits it best."""
+        X, y = (jnp.asarray(np.array(a), self._start.dtype) for a in zip(*datasets, strict=True))
+        mapped = jax.jit(jax.vmap(self._one, (None, 0, 0)))
+
+        def train(size: int, n_fits: int) -> list:
+            blocks = (slice(first, first + size) for first in range(0, n_fits, size))
+            return jax.block_until_ready([mapped(self._start, X[b], y[b, :, None]) for b in blocks])
+
+        sizes = (20, 250)
+        times = race(*(partial(train, size, 250) for size in sizes), rounds=2)
+        return partial(train, sizes[np.argmin(times)], len(X))

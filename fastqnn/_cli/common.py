@@ -3,7 +3,7 @@
 import os
 import re
 from argparse import Namespace
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from .._io.atomic import check_destination
 from .._io.tables.layout import ReadOptions
+from .._io.tables.parquet import Parquet, is_parquet
 from .._io.tables.reading import read_table
-from .._io.tables.table import Table, arrow
+from .._io.tables.table import Notify, Table, arrow
 from .._model.file import load_model
 from .._model.model import Model
 from .._support.threads import count_threads
@@ -35,12 +36,25 @@ def check_output(output: str, *inputs: str) -> None:
         raise ValueError(f"{output} is an input of this command. Choose another output.")
 
 
-def open_table(options: Namespace, numeric: Collection[str] = ()) -> Table:
-    if os.path.isdir(options.data):
-        raise ValueError(f"{options.data} is a folder, but a table is needed.")
-    reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
+def open_parquet(options: Namespace) -> Parquet | None:
     arrow().set_cpu_count(count_threads(options.jobs))
-    return read_table(options.data, reading, say, numeric)
+    if not is_parquet(options.data):
+        return None
+    refuse_options(options, ReadOptions._fields, "Parquet")
+    return Parquet(options.data)
+
+
+def open_tables(options: Namespace, numeric: Collection[str] = ()) -> Iterator[Table]:
+    """The whole table or, from large Parquet, one row group after another."""
+    if parquet := open_parquet(options):
+        yield from (read() for read in parquet.parts())
+    elif os.path.isdir(options.data):
+        raise ValueError(
+            f"{options.data} is a folder without Parquet files, but a table is needed."
+        )
+    else:
+        reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
+        yield read_table(options.data, reading, say, numeric)
 
 
 def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDArray]:
@@ -56,7 +70,7 @@ def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDAr
 
 
 def read_targets(
-    table: Table, names: list[str], has_classes: bool, literal: bool
+    table: Table, names: list[str], has_classes: bool, literal: bool, notify: Notify = say
 ) -> tuple[NDArray, NDArray]:
     """The rows that have a target, and their targets. `literal` takes labels as they are spelt."""
     if has_classes:
@@ -69,7 +83,7 @@ def read_targets(
         raise ValueError(f"No row of {table.source} has a value for {', '.join(map(repr, names))}.")
     if not known.all():
         first = table.place_of(int(known.argmin()))
-        say(
+        notify(
             f"Left out {np.count_nonzero(~known):,} row(s) whose target is empty or NA; the first "
             "is on "
             f"{first}."

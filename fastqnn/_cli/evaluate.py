@@ -6,15 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._io.tables.numbers import is_missing
+from .._io.tables.table import Table
 from .._io.text import is_number
 from .._model.columns import match_texts
 from .._model.model import Model
 from . import common, say
 
 
-def _on_table(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
+def _on_tables(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
+    tables = common.open_tables(options, model.front_end.numeric_names)
+    truth, predicted = zip(*(_on_table(model, options, table) for table in tables), strict=True)
+    return np.concatenate(truth), np.concatenate(predicted)
+
+
+def _on_table(model: Model, options: Namespace, table: Table) -> tuple[NDArray, NDArray]:
     front_end, classes = model.front_end, model.link.classes
-    table = common.open_table(options, front_end.numeric_names)
     n_targets = model.network.n_outputs if classes is None else 1
     inputs = set(map(table.find, front_end.names or []))
     others = [name for name in table.columns if name not in inputs]
@@ -77,7 +83,7 @@ def _on_curves(model: Model, options: Namespace) -> tuple[NDArray, NDArray]:
 def run(options: Namespace) -> None:
     model = common.open_model(options)
     kind, answers = model.front_end.takes, model.link.classes
-    compare = {"table": _on_table, "curves": _on_curves, "speakers": _on_recordings}[kind]
+    compare = {"table": _on_tables, "curves": _on_curves, "speakers": _on_recordings}[kind]
     truth, predicted = compare(model, options)
     if kind == "speakers":
         answers = np.append(answers.astype(str), "unknown")

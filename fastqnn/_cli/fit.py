@@ -5,6 +5,7 @@ import warnings
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +17,17 @@ from fastqnn_kernels.data.samples import Samples, Scaling
 from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
 from .._estimators.tables import fit_columns
+from .._fit.chunks import Chunk
 from .._fit.columns import choose_inputs, holds_numbers, learn_columns
-from .._io.tables.table import Table
+from .._io.tables.parquet import Parquet, is_parquet
+from .._io.tables.table import Notify, Table
 from .._io.text import is_number, read_text
 from .._model.columns import Columns
 from . import common, say
 
 _MOST_NUMBERED_CLASSES = 30
 _MOST_CLASSES = 1000
+_MOST_SCORED = 100_000
 _TASK_OF_LOSS = {"huber": "regression", "poisson": "regression", "log": "classification"}
 _SETTINGS = {
     "hidden": "n_hidden",
@@ -95,8 +99,25 @@ def _target_names(table: Table, options: Namespace) -> list[str]:
     return names
 
 
-def _table_job(options: Namespace) -> Job:
-    table = common.open_table(options)
+class Choices(NamedTuple):
+    """What a table's columns are for."""
+
+    columns: Columns
+    targets: list[str]
+    has_classes: bool
+    is_literal: bool
+
+    def read(self, table: Table, notify: Notify = say) -> tuple[NDArray, NDArray]:
+        rows, y = common.read_targets(
+            table, self.targets, self.has_classes, self.is_literal, notify
+        )
+        return self.columns.encode(table, notify)[rows], y
+
+    def estimator(self, options: Namespace) -> Any:
+        return (QNNClassifier if self.has_classes else QNNRegressor)(**_settings(options))
+
+
+def _choose(table: Table, options: Namespace) -> Choices:
     names = _target_names(table, options)
     drop, keep, text = (
         set(map(table.require, given)) for given in (options.drop, options.keep, options.text)
@@ -114,20 +135,28 @@ def _table_job(options: Namespace) -> Job:
         raise ValueError(
             f"--text names {clash.pop()!r}, but the targets of regression are numbers."
         )
-    rows, targets = common.read_targets(table, names, has_classes, names[0] in text)
     for name in names if options.loss == "poisson" else ():
         if (negative := table.numbers(name) < 0).any():
             cell = table.describe(name, int(negative.argmax()))
             raise ValueError(f"{cell} is negative, which --loss poisson cannot take.")
     others = [name for name in table.columns if name not in names and name not in drop]
     inputs = choose_inputs(table, others, text, keep | text, say)
+    return Choices(
+        Columns(learn_columns(table, inputs), by_name=True), names, has_classes, names[0] in text
+    )
 
-    columns = Columns(learn_columns(table, inputs), by_name=True)
-    X = columns.encode(table, say)[rows]
+
+def _table_job(options: Namespace) -> Job:
+    choices = _choose(table := next(common.open_tables(options)), options)
+    (X, targets), has_classes = choices.read(table), choices.has_classes
 
     def train(chosen: NDArray) -> Any:
-        estimator = (QNNClassifier if has_classes else QNNRegressor)(**_settings(options))
-        return fit_columns(estimator, columns, X[chosen], targets[chosen], names)
+        return fit_columns(
+            choices.estimator(options),
+            choices.columns,
+            [lambda: Chunk(X[chosen], targets[chosen])],
+            choices.targets,
+        )
 
     def predict(estimator: Any, chosen: NDArray) -> NDArray:
         with warnings.catch_warnings():
@@ -242,23 +271,56 @@ def _held_out(job: Job, share: float, seed: int) -> NDArray[np.bool_]:
     return held[group_of]
 
 
+def _run_in_parts(parquet: Parquet, options: Namespace) -> None:
+    choices, say_once = _choose(sample := parquet.sample(), options), cache(say)
+    if choices.has_classes:
+        _check_classes(choices.read(sample, lambda _: None)[1])
+    del sample
+    parts, share = parquet.parts(), min(options.holdout, _MOST_SCORED / parquet.n_rows)
+
+    def load(is_held: bool | None, number: int) -> Chunk:
+        chunk = Chunk(*choices.read(parts[number](), say_once))
+        draws = np.random.default_rng([options.seed, number]).random(len(chunk.X))
+        return chunk if is_held is None else chunk.take((draws < share) == is_held)
+
+    def train(is_held: bool | None) -> Any:
+        loaders = [partial(load, is_held, number) for number in range(len(parts))]
+        return fit_columns(
+            choices.estimator(options), choices.columns, loaders, choices.targets, True
+        )
+
+    result = "No held-out score: --holdout is 0."
+    if share:
+        say(f"Training on all but {share:.2%} of {parquet.n_rows:,} rows, to score on those.")
+        model, held = train(False)._model, Chunk.join([load(True, n) for n in range(len(parts))])
+        found = common.scores(held.y, model.predict(held.X, options.jobs), choices.has_classes)
+        result = f"Held-out {common.format_scores(found)} on {len(held.y):,} rows"
+    say(f"Training on all {parquet.n_rows:,} rows.")
+    train(None).save(options.output)
+    say(f"Saved {options.output}.")
+    print(result)
+
+
 def run(options: Namespace) -> None:
     if not 0 <= options.holdout < 1:
         raise ValueError(f"--holdout must be at least 0 and below 1, got {options.holdout}.")
     common.check_output(options.output, options.data)
-    if (task := _TASK_OF_LOSS.get(options.loss)) and not os.path.isdir(options.data):
+    has_speakers = os.path.isdir(options.data) and not is_parquet(options.data)
+    if (task := _TASK_OF_LOSS.get(options.loss)) and not has_speakers:
         if options.task not in (None, task):
             raise ValueError(f"--loss {options.loss} is for {task}.")
         options.task = task
     kind = options.format or (
         "speakers"
-        if os.path.isdir(options.data)
+        if has_speakers
         else "curves"
-        if _holds_curves(options)
+        if not is_parquet(options.data) and _holds_curves(options)
         else "table"
     )
     if kind == "curves" and not options.format:
         say(f"Reading {options.data} as curves; --format overrides this.")
+    if kind == "table" and (parquet := common.open_parquet(options)) and parquet.is_large:
+        return _run_in_parts(parquet, options)
     job = {"table": _table_job, "curves": _curves_job, "speakers": _speakers_job}[kind](options)
     if job.has_classes and kind != "speakers":
         _check_classes(job.targets)

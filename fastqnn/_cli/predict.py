@@ -3,11 +3,15 @@
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from .._io.csv_output import format_csv, write_csv
 from .._model.model import Model
 from . import common, say
+
+_WRITTEN_ROWS = 100_000
 
 
 def _speaker_columns(model: Model, options: Namespace) -> dict[str, Any]:
@@ -24,18 +28,26 @@ def _speaker_columns(model: Model, options: Namespace) -> dict[str, Any]:
     }
 
 
-def _columns(model: Model, options: Namespace) -> dict[str, Any]:
+def _parts(model: Model, options: Namespace) -> Iterator[dict[str, Any]]:
     front_end, link = model.front_end, model.link
     if options.probabilities and (front_end.takes == "speakers" or link.classes is None):
         raise ValueError("--probabilities needs a classifier of tables or curves.")
     if options.interval is not None:
         model.error_bars().factors(options.interval)
     if front_end.takes == "speakers":
-        return _speaker_columns(model, options)
-    if front_end.takes == "curves":
-        inputs = common.read_curves_for(model, options)[0]
+        yield _speaker_columns(model, options)
+    elif front_end.takes == "curves":
+        yield _columns(model, common.read_curves_for(model, options)[0], options)
     else:
-        inputs = front_end.encode(common.open_table(options, front_end.numeric_names), say)
+        say_once = cache(say)
+        for table in common.open_tables(options, front_end.numeric_names):
+            inputs = front_end.encode(table, say_once)
+            for first in range(0, len(inputs), _WRITTEN_ROWS):
+                yield _columns(model, inputs[first : first + _WRITTEN_ROWS], options)
+
+
+def _columns(model: Model, inputs: Any, options: Namespace) -> dict[str, Any]:
+    link = model.link
     if options.interval is None:
         columns = {"prediction": model.predict(inputs, options.jobs)}
     else:
@@ -55,8 +67,10 @@ def _columns(model: Model, options: Namespace) -> dict[str, Any]:
 def run(options: Namespace) -> None:
     if options.output:
         common.check_output(options.output, options.data, options.model)
-    columns = _columns(common.open_model(options), options)
+    model = common.open_model(options)
+    parts = _parts(model, options)
     if options.output:
-        write_csv(options.output, columns)
+        write_csv(options.output, parts, () if model.link.classes is None else model.link.classes)
     else:
-        sys.stdout.write(format_csv(columns))
+        for number, columns in enumerate(parts):
+            sys.stdout.write(format_csv(columns, has_header=not number))

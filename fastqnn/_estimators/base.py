@@ -14,22 +14,25 @@ from fastqnn_kernels.data.samples import Samples, Scaling
 from fastqnn_kernels.model.architecture import Architecture
 from fastqnn_kernels.settings import Goal, Stopping
 
+from .._fit.automatic import deep_widths
 from .._fit.encoding import tame
 from .._fit.error_bars import spread_of_run
+from .._fit.lesson import Learner
 from .._fit.plan import Plan
 from .._fit.problem import Problem, middle_last
 from .._fit.reporting import Reporter
 from .._fit.solvers.base import Solver
 from .._fit.solvers.genetic import GeneticSolver
 from .._fit.solvers.levenberg_marquardt import LevenbergMarquardt
+from .._fit.stream import learn_batch, memory_of
 from .._fit.train import train
 from .._model.columns import Columns, Numbers
 from .._model.curves import Basis
-from .._model.model import Link, Model, check_parts
+from .._model.model import Link, Model, check_parts, fill_new_gaps
 from .._model.network import Network
 from .._support.rules import check_settings
 from .._support.threads import count_threads, single_threaded_blas
-from . import checks, settings, tables
+from . import checks, large, settings, tables
 from .saving import Saveable
 
 _ASKED_STOPS = ("target_error", "callback")
@@ -102,9 +105,18 @@ class NetworkEstimator(Saveable):
         held_out = (
             partial(self._read, X_val, y_val) if checks.has_validation(X_val, y_val) else None
         )
+        if chunks := large.chunks_of(self, X, y, sample_weight, groups):
+            return large.fit_chunks(self, chunks, held_out)
         return self._fit(partial(self._read, X, y), sample_weight, groups, held_out)
 
-    def _fit(self, read: Read, sample_weight: Any, groups: Any, held_out: Read | None) -> Self:
+    def _fit(
+        self,
+        read: Any,
+        sample_weight: Any,
+        groups: Any,
+        held_out: Read | None,
+        far_rows: Any = None,
+    ) -> Self:
         check_settings(self)
         last = vars(self).get("_model") if self.warm_start else None
         if last and self.n_members_ > 1:
@@ -113,16 +125,21 @@ class NetworkEstimator(Saveable):
                 "warm_start before the first fit."
             )
         with checks.all_or_nothing(self), single_threaded_blas():
-            front_end, X, y = read(last and last.front_end)
-            link, samples = self._samples(X, y, sample_weight, last and last.link, True)
+            if far_rows is None:
+                front_end, X, y = read(last and last.front_end)
+                link, samples = self._samples(X, y, sample_weight, last and last.link, True)
+            else:
+                front_end, link, samples = far_rows.stand_in
             validation = None
             if held_out is not None:
                 validation = self._samples(*held_out(front_end)[1:], None, link, False)[1]
                 if (found := validation.targets.shape[1:]) != (wanted := samples.targets.shape[1:]):
                     raise ValueError(f"y_val has {found[0]} outputs, but y has {wanted[0]}.")
             if groups is not None:
-                groups = checks.check_groups(groups, len(X))
-            job = partial(self._train, front_end, link, samples, groups, validation, bool(last))
+                groups = checks.check_groups(groups, len(samples.X))
+            job = partial(
+                self._train, front_end, link, samples, groups, validation, bool(last), far_rows
+            )
             model = job(self.target_error)
             # A target that no penalty at all can reach asks for the noise to be fitted.
             is_missed = self.target_error is not None and self.stop_reason_ not in _ASKED_STOPS
@@ -133,7 +150,7 @@ class NetworkEstimator(Saveable):
 
     def _train(
         self, front_end: Any, link: Link, samples: Samples, groups: Any,
-        validation: Samples | None, continuing: bool, target_error: float | None,
+        validation: Samples | None, continuing: bool, far_rows: Any, target_error: float | None,
     ) -> Model:  # fmt: skip
         solver = settings.resolve_solver(self.solver)
         if isinstance(solver, GeneticSolver) and not solver.polish and self.tol > _DEFAULT_TOL:
@@ -144,7 +161,7 @@ class NetworkEstimator(Saveable):
         alpha = self._fixed_alpha(continuing, target_error)
         n_members = self._count_members(samples, alpha, isinstance(init, Network))
         if isinstance(init, Network) and init.n_inputs == front_end.width:
-            samples = samples._replace(X=Model(front_end, init, Link()).fill_new_gaps(samples.X))
+            samples = samples._replace(X=fill_new_gaps(front_end, init, samples.X))
         rng, is_open, survey = checks.make_rng(self.random_state), self._is_open(alpha), None
         is_plain = not (front_end.n_categories.any() or np.isnan(samples.X.min()))
         if is_open or not (is_plain or isinstance(init, Network)):
@@ -155,10 +172,14 @@ class NetworkEstimator(Saveable):
             survey = Survey(samples, front_end.n_categories, rng)
             samples = tame(samples, survey, front_end.input_names, is_open and self.loss != "huber")
         # Weights count as repeats, but not to the point of dwarfing the damping or overflowing.
-        unit = samples.weights.mean()
+        memory, unit = (
+            memory_of(samples),
+            samples.weights.sum() / (far_rows.n_samples if far_rows else len(samples.X)),
+        )
         if alpha is not None and 1e-3 <= unit <= 1e3:
             unit = 1.0
-        samples = samples._replace(weights=samples.weights / unit)
+        if unit != 1:
+            samples = samples._replace(weights=samples.weights / unit)
         architecture = self._architecture(samples, link, init)
         settings.check_size(architecture, n_members)
         dtype = self._precision(alpha, continuing)
@@ -174,7 +195,7 @@ class NetworkEstimator(Saveable):
         plan = Plan(
             problem, solver, stopping, samples, groups, validation, init, n_members,
             self.max_iter, self.n_iter_no_change, count_threads(self.n_jobs), self.n_jobs,
-            survey, is_open,
+            survey, is_open, far_rows and far_rows._replace(unit=unit),
         )  # fmt: skip
         with Reporter(self.callback, self.verbose) as reporter:
             trained = train(plan, None if alpha is None else alpha / unit, rng, reporter)
@@ -192,7 +213,70 @@ class NetworkEstimator(Saveable):
         elif not self._has_classes:
             rows, penalty = (samples, trained.alpha) if validation is None else (validation, None)
             spread = spread_of_run(trained.network, rows, penalty, front_end.n_categories == 0)
-        return Model(front_end, trained.network, link, spread)
+        return Model(front_end, trained.network, link, spread, memory)
+
+    def _partial_fit(self, read: Read, sample_weight: Any, link: Link | None = None) -> Self:
+        """`link` is for a classifier's first batch."""
+        check_settings(self)
+        last = vars(self).get("_model")
+        if last and last.memory is None:
+            raise ValueError("A model from a version 1 file cannot take new rows. Fit it again.")
+        if not isinstance(settings.resolve_solver(self.solver), LevenbergMarquardt):
+            raise ValueError(
+                f"partial_fit takes its own Gauss-Newton steps, not solver={self.solver!r}."
+            )
+        with checks.all_or_nothing(self), single_threaded_blas():
+            front_end, X, y = read(last and last.front_end)
+            link, batch = self._samples(X, y, sample_weight, last.link if last else link, False)
+            if np.isinf(X).any():
+                raise ValueError("Input X contains infinity.")
+            n_outputs = len(link.classes) if self._has_classes else batch.targets.shape[1]
+            if last and n_outputs != last.network.n_outputs:
+                raise ValueError(
+                    f"y has {n_outputs} outputs, but the model has {last.network.n_outputs}."
+                )
+            seed = int(checks.make_rng(self.random_state).integers(2**63))
+            self._model = model = learn_batch(
+                last, front_end, link, batch, self._learner(n_outputs), seed
+            )
+            self.n_members_ = len(model.network.widths)
+            if model.memory.frozen is None:
+                self.history_, self.stop_reason_ = (
+                    {"error": np.array([model.memory.usual_loss])},
+                    "max_iter",
+                )
+                self.n_iter_, self.alpha_ = (
+                    vars(self).get("n_iter_", 0) + 1,
+                    0.0 if self.alpha == "auto" else float(self.alpha),
+                )
+                self._start_jumps = middle_last(
+                    model.network._architectures()[0].jumps(model.network.values)
+                )
+        return self
+
+    def _learner(self, n_outputs: int) -> Learner:
+        widths = deep_widths(n_outputs) if isinstance(self.n_hidden, str) else self.n_hidden
+        shape = Architecture(
+            0, tuple(map(int, widths if np.iterable(widths) else [widths])), int(self.n_levels),
+            n_outputs, float(self.slope), self.activation,
+        )  # fmt: skip
+        return Learner(
+            shape,
+            self._first_jumps(),
+            self._losses[self.loss],
+            self._precision(None, False),
+            self._leaves_precision,
+            None if self.alpha == "auto" else float(self.alpha),
+            self.max_iter,
+        )
+
+    def _first_jumps(self) -> NDArray:
+        n = self.n_levels
+        return self.jump_span * ((2 * np.arange(n) - (n - 1)) / max(1, n - 1))
+
+    @property
+    def _leaves_precision(self) -> bool:
+        return isinstance(self.dtype, str) and self.dtype == "auto"
 
     def _is_open(self, alpha: float | None) -> bool:
         """Whether nothing that the user has set says what kind of network to train."""
@@ -234,7 +318,7 @@ class NetworkEstimator(Saveable):
         return int(self.n_members)
 
     def _precision(self, alpha: float | None, continuing: bool) -> np.dtype:
-        if not (isinstance(self.dtype, str) and self.dtype == "auto"):
+        if not self._leaves_precision:
             return np.dtype(self.dtype)
         if continuing:
             return self.network_.dtype
@@ -275,15 +359,20 @@ class NetworkEstimator(Saveable):
         else:
             inputs = survey.scaling if survey else self._input_scaling(front_end, samples)
             outputs = outputs if self.scaling is None else loss.natural
-            levels = (2 * np.arange(shape.n_levels) - (shape.n_levels - 1)) / max(
-                1, shape.n_levels - 1
-            )
-            jumps = middle_last(np.repeat(self.jump_span * levels[:, None], shape.n_hidden, axis=1))
+            jumps = middle_last(self._first_jumps()[:, None].repeat(shape.n_hidden, axis=1))
         units = loss.units(outputs, self.error_measure)
         goal = Goal(loss.trained(outputs), 0.0, jumps, units, self.error_measure)
         encoders = (init.encoder,) * 2 if isinstance(init, Network) and init.encoder else None
-        is_auto = isinstance(self.dtype, str) and self.dtype == "auto"
-        return Problem(shape, loss, goal, inputs, outputs, dtype, encoders, follows_input=is_auto)
+        return Problem(
+            shape,
+            loss,
+            goal,
+            inputs,
+            outputs,
+            dtype,
+            encoders,
+            follows_input=self._leaves_precision,
+        )
 
     def _input_scaling(self, front_end: Any, samples: Samples) -> Scaling:
         return Scaling.measure(samples.X, samples.weights, self.scaling)
@@ -300,9 +389,15 @@ class NetworkEstimator(Saveable):
     def _inputs(self, X: Any) -> NDArray:
         return tables.read_inputs(self, X, self._model.front_end)
 
+    def _answer(self, call: Callable, X: Any) -> Any:
+        """`call` is a method of `Model`. Dask's rows stay where they are, and get a Dask array."""
+        if type(X) is not np.ndarray and hasattr(type(X), "__dask_graph__"):
+            return large.answer_lazily(self, call, X)
+        return call(self._model, self._inputs(X), self.n_jobs)
+
     def network_inputs(self, X: Any) -> NDArray:
         """The rows that `network_` takes: numbers, with a category as its place in a list."""
-        return self._model.fill_new_gaps(self._inputs(X))
+        return fill_new_gaps(self._model.front_end, self.network_, self._inputs(X))
 
     def input_gradients(self, X: Any) -> NDArray[np.float64]:
         """The slopes of the predictions, or of the probabilities, over the raw inputs.
@@ -310,7 +405,7 @@ class NetworkEstimator(Saveable):
         (K, d) if the targets were 1-D values, and otherwise (K, M, d). A category or a gap has a
         slope of 0, and a date's is for one second.
         """
-        return self._model.gradients(self._inputs(X), self.n_jobs)
+        return self._answer(Model.gradients, X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

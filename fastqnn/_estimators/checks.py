@@ -23,7 +23,11 @@ def is_plain(array: Any, dimensions: tuple[int, ...], kinds: str = "f") -> bool:
 
 
 def is_finite(array: NDArray) -> bool:
-    return array.dtype.kind != "f" or bool(np.isfinite(array.min()) and np.isfinite(array.max()))
+    if array.dtype.kind != "f":
+        return True
+    if array.size < 10_000:
+        return bool(np.isfinite(array).all())
+    return bool(np.isfinite(array.min()) and np.isfinite(array.max()))
 
 
 def refuse_masked(*arrays: Any) -> None:

@@ -1,7 +1,8 @@
 """Classification, with rejection of doubtful samples and pooling over groups."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,7 +13,7 @@ from fastqnn_kernels.data.losses import CLASS_LOSSES
 from fastqnn_kernels.data.samples import Samples
 
 from .._fit.solvers.base import Solver
-from .._model.model import Link
+from .._model.model import Link, Model
 from .._support.rules import NONE, instance_of, one_of
 from . import checks
 from .base import NetworkEstimator
@@ -99,24 +100,46 @@ class QNNClassifier(ClassifierMixin, NetworkEstimator):
             raise ValueError("class_weight must be finite and not negative.")
         return factors
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows without forgetting the earlier ones, from nothing or after `fit`.
+
+        The first call of all needs `classes`: every label that will come.
+        """
+        return self._partial_fit(partial(self._read, X, y), sample_weight, self._declared(classes))
+
+    def _declared(self, classes: Any) -> Link | None:
+        if self.class_weight == "balanced":
+            raise ValueError("A batch cannot show what is 'balanced'. Give class_weight as a dict.")
+        if classes is None and "_model" not in vars(self):
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        if (
+            classes is not None
+            and "_model" in vars(self)
+            and not np.array_equal(np.unique(classes), self.classes_)
+        ):
+            raise ValueError(
+                f"classes={classes!r} is not the same as the model's {self.classes_!r}."
+            )
+        return None if classes is None else Link(self._losses[self.loss].link, np.unique(classes))
+
     def predict(self, X: Any) -> NDArray:
         """The class with the largest output, for each row."""
-        return self._model.predict(self._inputs(X), self.n_jobs)
+        return self._answer(Model.predict, X)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Class probabilities (K, M). Under squared error, the positive outputs' shares."""
-        return self._model.probabilities(self._inputs(X), self.n_jobs)
+        return self._answer(Model.probabilities, X)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         return np.log(self.predict_proba(X))
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         """The linear outputs (K, M); for two classes, the second less the first (K,)."""
-        return self._model.decisions(self._inputs(X), self.n_jobs)
+        return self._answer(Model.decisions, X)
 
     def margin(self, X: Any) -> NDArray[np.float64]:
         """The largest output less the second largest; of the probabilities, under log loss."""
-        return self._model.margins(self._inputs(X), self.n_jobs)
+        return self._answer(Model.margins, X)
 
     def predict_or_reject(self, X: Any, threshold: float) -> tuple[NDArray, NDArray[np.bool_]]:
         """Every row's class, and whether its margin reaches `threshold`."""

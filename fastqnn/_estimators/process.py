@@ -154,6 +154,9 @@ class ProcessRegressor(_ProcessNetwork, QNNRegressor):
     ) -> None:
         self._store(locals())
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, times: Any = None) -> Self:
+        return self._partial_fit(partial(self._read_curves, X, y, times), sample_weight)
+
     def predict(self, X: Any, times: Any = None, return_std: bool = False) -> Any:  # type: ignore[override]
         call = self._model.with_std if return_std else self._model.predict
         return call(self._inputs(X, times), self.n_jobs)
@@ -204,6 +207,12 @@ class ProcessClassifier(_ProcessNetwork, QNNClassifier):
         class_weight: dict | str | None = None,
     ) -> None:
         self._store(locals())
+
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, times: Any = None
+    ) -> Self:
+        read = partial(self._read_curves, X, y, times)
+        return self._partial_fit(read, sample_weight, self._declared(classes))
 
     def predict(self, X: Any, times: Any = None) -> NDArray:
         return self._model.predict(self._inputs(X, times), self.n_jobs)

@@ -1,7 +1,8 @@
 """Regression with one or several outputs."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from fastqnn_kernels.data.losses import VALUE_LOSSES
 from fastqnn_kernels.data.samples import Samples
 
 from .._fit.solvers.base import Solver
-from .._model.model import Link
+from .._model.model import Link, Model
 from .._support.rules import one_of
 from . import checks
 from .base import NetworkEstimator
@@ -129,13 +130,16 @@ class QNNRegressor(RegressorMixin, NetworkEstimator):
         samples = Samples(X, targets, checks.check_weights(sample_weight, X))
         return link or Link(is_flat=np.ndim(y) == 1), samples
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from more rows without forgetting the earlier ones, from nothing or after `fit`."""
+        return self._partial_fit(partial(self._read, X, y), sample_weight)
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predicted values: (K,) if the targets were 1-D, and otherwise (K, M).
 
         With `return_std`, also the deviation of a new observation from each.
         """
-        call = self._model.with_std if return_std else self._model.predict
-        return call(self._inputs(X), self.n_jobs)
+        return self._answer(Model.with_std if return_std else Model.predict, X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[NDArray, NDArray]:
         """The low and high ends between which a new observation falls with probability `level`."""

@@ -152,6 +152,7 @@ class SpeakerIdentifier(ClassifierMixin, Saveable):
         length = np.minimum(_STRETCH_SECONDS / self._speech.seconds(1), counts / _MIN_FRAMES)
         stretches = speakers * len(X) + (position / length[speakers]).astype(np.intp)
         self.classifier_ = self._new_classifier().fit(X, names[speakers], groups=stretches)
+        self.classifier_._model = replace(self.classifier_._model, memory=None)
 
         # A rehearsal without each speaker's last third shows how well their new clips will score.
         early = position < (2 * counts // 3)[speakers]

@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_X_y, validate_data
 
+from .._fit.chunks import LocalChunks
 from .._fit.columns import choose_kinds, learn_columns
 from .._io.tables.table import Table
 from .._model.columns import Columns, Numbers
 from . import checks
+from .large import fit_chunks
 
 _FEW_ROWS = 16
 
@@ -117,10 +119,13 @@ def read_for_fit(
 
 
 def fit_columns(
-    owner: Any, front_end: Columns, inputs: NDArray, y: NDArray, targets: list[str]
+    owner: Any, front_end: Columns, loaders: list, targets: list[str], is_large: bool = False
 ) -> Any:
     """Fit on columns that the command line has chosen and encoded."""
-    owner._fit(lambda _: (front_end, inputs, y), None, None, None)
+    if is_large:
+        fit_chunks(owner, LocalChunks(loaders, 1, front_end))
+    else:
+        owner._fit(lambda _: (front_end, *loaders[0]()[:2]), None, None, None)
     owner._restore_columns(front_end)
     owner._model = replace(owner._model, link=replace(owner._model.link, targets=targets))
     return owner

@@ -28,6 +28,11 @@ _MOST_FIRST_WEIGHTS = 100_000
 _LINEAR, _SMOOTH, _STEPPED = range(3)
 
 
+def deep_widths(n_outputs: int) -> tuple[int, int]:
+    width = min(128, 40 + 4 * (n_outputs // 3))
+    return width, width // 2
+
+
 def hold_out(plan: Plan, rng: np.random.Generator) -> tuple[Plan, Folds] | None:
     """None if the rows are too few for held-out ones to say anything."""
     samples, counted = plan.samples, plan.samples.counted_rows()
@@ -82,8 +87,7 @@ def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
 
     first, end = features.n_idle * (10 * features.n_plain > n_rows), len(features.encoder)
     if n_rows >= _FEWEST_FOR_BATCHES and end - first <= 3 * n_rows:
-        width = min(128, 40 + 4 * (shape.n_outputs // 3))
-        deep = kind((width, width // 2), first, end)
+        deep = kind(deep_widths(shape.n_outputs), first, end)
         contest.enter(deep, batch_schedule(deep), first, _STEPPED)
     if _enter_precise(contest, features, plan):
         return

@@ -11,9 +11,10 @@ from .run import History
 
 # The batches that the error is estimated from.
 _SCORED_BATCHES = 8
+_RATE, _MOMENTUM = 0.75, 0.9
 
 
-def _input_penalties(weights: NDArray, groups: NDArray) -> NDArray:
+def input_penalties(weights: NDArray, groups: NDArray) -> NDArray:
     """Inputs that a first layer makes little use of, alone and as a group, pay more."""
     squares = np.einsum("ja,ja->a", weights, weights)[:-1]
     of_groups = np.bincount(groups, squares) / np.maximum(np.bincount(groups), 1)
@@ -28,15 +29,15 @@ def run_batches(
 ) -> tuple[NDArray, History]:  # fmt: skip
     shape, unpenalised = problem.architecture, problem.with_goal(alpha=0.0)
     if is_warm:
-        penalties = _input_penalties(shape.weights(parameters)[0], problem.input_groups)
+        penalties = input_penalties(shape.weights(parameters)[0], problem.input_groups)
     else:
         # Units must start curved, or a deep member begins as one more linear model.
         penalties, parameters = np.ones(shape.n_inputs), 2 * parameters
     evaluator = unpenalised.evaluator(rows, 1, check, cached=False)
     n_passes = -(-n_steps // evaluator.n_tiles)
     order = np.concatenate([rng.permutation(evaluator.n_tiles) for _ in range(n_passes)])[:n_steps]
-    steps = problem.kernels.BatchSteps(evaluator, problem.goal.alpha, penalties)
-    parameters = steps.run(parameters, order)
+    steps = problem.kernels.BatchSteps(evaluator, problem.goal.alpha, penalties, _RATE, _MOMENTUM)
+    parameters = steps.run(parameters, order, (n_steps + 1) // 2)
     scored = rows._replace(spans=rows.spans[order[:_SCORED_BATCHES]])
     meter = unpenalised.evaluator(scored, 1, cached=False)
     error = meter.score(parameters)[0] * evaluator.total_weight / meter.total_weight

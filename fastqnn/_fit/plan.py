@@ -34,6 +34,8 @@ class Plan(NamedTuple):
     survey: Survey | None
     #: The data decide on the features and the kinds of member.
     is_open: bool
+    #: `FarRows`, which `samples` then only stand for.
+    far_rows: Any = None
 
     def first_parameters(self, rng: np.random.Generator) -> NDArray:
         if isinstance(self.init, Network):

@@ -99,8 +99,11 @@ class Problem(NamedTuple):
         )
 
     def evaluator(
-        self, rows: Rows, n_threads: int, check: Check = None, cached: bool = True
+        self, rows: Any, n_threads: int, check: Check = None, cached: bool = True
     ) -> "Evaluator":
+        """`rows` are `Rows`, or `FarRows`."""
+        if not isinstance(rows, Rows):
+            return rows.evaluator(self, n_threads)
         cache_bytes = max(_CACHE_BYTES, rows.tiles.nbytes) if cached else 0
         return self.kernels.TileEvaluator(
             self.architecture, self.goal, *rows, n_threads, cache_bytes, check
@@ -140,15 +143,16 @@ class Problem(NamedTuple):
             )
             spans = [(start - first, stop - first) for start, stop in spans]
         fields = dict(  # noqa: C408
-            n_inputs=n_inputs, widths=[m.architecture.widths for m in members],
+            n_inputs=n_inputs, widths=tuple(m.architecture.widths for m in members),
             n_levels=shape.n_levels, n_outputs=shape.n_outputs, dtype=self.dtype, slope=shape.slope,
             values=np.concatenate([m.parameters for m in members]), activation=shape.activation,
             input_offset=self.inputs.offset[:n_inputs], input_scale=self.inputs.scale[:n_inputs],
             output_offset=self.outputs.offset, output_scale=self.outputs.scale,
-            output_activation=self.loss.output_activation, encoder=encoder, spans=encoder and spans,
+            output_activation=self.loss.output_activation, encoder=encoder,
+            spans=encoder and tuple(spans),
             follows_input=(self.follows_input and self.dtype == np.float32) or None,
         )  # fmt: skip
-        return Network._of(**fields | changes)
+        return Network._trusted(**fields | changes)
 
     def network_of(self, members: Sequence[NDArray]) -> Network:
         return self.network_with([*map(self.member, members)], self.encoders and self.encoders[1])
@@ -156,7 +160,11 @@ class Problem(NamedTuple):
     def linear_outputs(self, members: Sequence[NDArray], X: NDArray) -> NDArray:
         """Their mean in scaled units, for training rows."""
         encoder = self.encoders and self.encoders[0]
-        unscaled = {"output_offset": 0.0, "output_scale": 1.0, "output_activation": "identity"}
+        unscaled = {
+            "output_offset": 0 * self.outputs.scale,
+            "output_scale": self.outputs.scale**0,
+            "output_activation": "identity",
+        }
         network = self.network_with([*map(self.member, members)], encoder, **unscaled)
         return network._compile(self.dtype, has_tables=False).run(X, None, Readout.OUTPUTS, 1, True)
 
@@ -175,6 +183,8 @@ class Problem(NamedTuple):
 
     def silence_unused(self, parameters: NDArray) -> NDArray:
         """Zero the weights that no sample can train, so that they cannot disturb predictions."""
+        if self.architecture.output_bias and self.inputs.varies.all() and self.outputs.varies.all():
+            return parameters
         layers = self.architecture.weights(parameters)
         layers[0][:, :-1] *= True if self.encoders else self.inputs.varies
         output = layers[-1]

@@ -1,6 +1,6 @@
 """What the user sees of a running fit, and how it is told to stop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -39,6 +39,13 @@ class Reporter:
     def begin(self, most_steps: int) -> None:
         if self.bar is not None:
             self.bar.reset(most_steps)
+
+    def counted(self, steps: Sequence) -> Iterator:
+        self.begin(len(steps))
+        for step in steps:
+            yield step
+            if self.bar is not None:
+                self.bar.update()
 
     @property
     def attentive(self) -> bool:

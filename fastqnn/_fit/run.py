@@ -12,9 +12,10 @@ from .._support.chunks import next_chunk
 from .._support.workers import Check
 from .problem import Problem
 from .reporting import Progress, Reporter
-from .solvers.base import Run
+from .solvers.base import CompiledRun, Run
 
 History = dict[str, NDArray]
+_FIRST_CHUNK = 200
 
 
 class Outcome(NamedTuple):
@@ -50,6 +51,9 @@ def drive(
 ) -> Outcome:
     one_by_one = early is not None or (reporter is not None and reporter.callback is not None)
     chunks, done, chunk, reason = [np.empty((0, len(run.names)))], 0, 1, None
+    if not one_by_one and reporter is not None and reporter.bar is None:
+        # The kernels look for Ctrl-C themselves; each return would only wait for the GIL.
+        chunk = _FIRST_CHUNK if isinstance(run, CompiledRun) else 1
     while reason is None and done < max_iter:
         started = time.perf_counter()
         records, reason = run.advance(min(chunk, max_iter - done))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastqnn_kernels.data.samples import Rows
 
 from .._model.network import Network
+from .._support.threads import shared_check
 from .._support.workers import Check, Workers
 from .automatic import fit_automatically, hold_out
 from .encoding import choose_features
@@ -69,13 +70,20 @@ def _at_fixed_penalty(
 ) -> Trained:
     problem = plan.problem
     held_out = None if plan.validation is None else problem.pack(plan.validation)[0]
-    task = partial(_run_member, plan.for_worker(alpha), (problem.pack(plan.samples)[0], held_out))
+    task = partial(
+        _run_member,
+        plan.for_worker(alpha),
+        (plan.far_rows or problem.pack(plan.samples)[0], held_out),
+    )
     if len(starts) == 1:
-        parameters, history, reason = task((starts[0], rng), plan.n_threads, None, reporter)
+        parameters, history, reason = task(
+            (starts[0], rng), plan.n_threads, shared_check(), reporter
+        )
         return Trained(problem.network_of([parameters]), history, reason, alpha)
     members = [(start, np.random.default_rng(rng.integers(2**63))) for start in starts]
-    if reporter.attentive:
-        # One at a time, so that the callback and the bar follow one member's iterations.
+    if reporter.attentive or plan.far_rows:
+        # One at a time, so that the callback and the bar follow one member's iterations, and so
+        # that each has all the cores for its chunks.
         outcomes = []
         for member in members:
             outcomes.append(task(member, plan.n_threads, None, reporter))

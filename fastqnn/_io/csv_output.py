@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,16 +28,19 @@ def _cells(column: Any) -> list:
     return [safe[value] for value in values] if any(k is not v for k, v in safe.items()) else values
 
 
-def format_csv(columns: Mapping[str, Sequence | np.ndarray]) -> str:
+def format_csv(columns: Mapping[str, Sequence | np.ndarray], has_header: bool = True) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
+    writer.writerows([map(_inert, columns)] * has_header)
     writer.writerows(zip(*map(_cells, columns.values()), strict=True))
     return text.getvalue()
 
 
-def write_csv(path: str | os.PathLike, columns: Mapping[str, Sequence | np.ndarray]) -> None:
-    text = format_csv(columns)
+def write_csv(path: str | os.PathLike, parts: Iterable[Mapping], labels: Iterable = ()) -> None:
+    """Each part has the same columns. `labels` are the texts that later parts may hold."""
     with replacing(path) as file:
-        # Excel reads UTF-8 only after a byte-order mark.
-        file.write(text.encode("ascii" if text.isascii() else "utf-8-sig", "surrogateescape"))
+        for number, columns in enumerate(parts):
+            text = format_csv(columns, has_header=not number)
+            # Excel reads UTF-8 only after a byte-order mark.
+            is_plain = number or (text.isascii() and all(str(label).isascii() for label in labels))
+            file.write(text.encode("utf-8" if is_plain else "utf-8-sig", "surrogateescape"))

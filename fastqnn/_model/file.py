@@ -25,6 +25,7 @@ _PARTS = {
     "Model": "model",
     "Link": "model",
     "Spread": "model",
+    "Memory": "model",
     "Network": "network",
     "Encoder": "network",
     "Numbers": "columns",

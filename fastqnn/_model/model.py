@@ -14,6 +14,7 @@ from fastqnn_kernels.model.spread import BEND, FARTHEST, Spread
 from fastqnn_kernels.settings import Readout
 
 from .._support.threads import count_threads
+from .memory import Memory
 from .network import Network
 
 _BEST = int(Readout.BEST)
@@ -52,6 +53,22 @@ def _check_threshold(threshold: Any) -> float:
     if not isinstance(threshold, Real) or not float(threshold) >= 0:
         raise ValueError(f"threshold must be a number that is not negative, got {threshold!r}.")
     return float(threshold)
+
+
+def fill_new_gaps(front_end: Any, network: Network, inputs: NDArray) -> NDArray:
+    """A gap in a column that had none in training takes the column's typical value."""
+    gaps = np.isnan(inputs)
+    if network.encoder:
+        gaps &= ~network.encoder.has_gaps
+    if not gaps.any() or front_end.takes != "table":
+        return inputs
+    names = [front_end.input_names[a] for a in np.flatnonzero(gaps.any(axis=0))[:10]]
+    warnings.warn(
+        f"Filled {gaps.sum():,} missing value(s) in {names} with typical ones: "
+        "training had none there.",
+        stacklevel=2,
+    )
+    return np.where(gaps, network.input_offset, inputs)
 
 
 class FrontEnd:
@@ -105,6 +122,8 @@ class Model:
     link: Link
     #: For values: a `Spread`, or until its first use a call that makes one.
     spread: Any = None
+    #: The same for a `Memory`.
+    memory: Any = None
 
     def __post_init__(self) -> None:
         network, link, labels = self.network, self.link, self.link.classes
@@ -128,6 +147,9 @@ class Model:
             or callable(self.spread)
             or (len(self.spread.is_bounded), len(self.spread.units))
             == (network.n_inputs, network.n_outputs),
+            memory=self.memory is None
+            or callable(self.memory)
+            or self.memory.inputs.shape[1] == network.n_inputs,
             inputs=self.front_end.width == network.n_inputs,
             targets=are_texts(link.targets, network.n_outputs if labels is None else 1),
             voices=(link.voices and link.voices.centres.shape) == prints,
@@ -137,10 +159,16 @@ class Model:
         """Itself, once it holds none of the rows that it was trained on."""
         if callable(spread := self.spread):
             vars(self)["spread"] = spread()
+        self.recalled()
         return self
 
+    def recalled(self) -> Memory | None:
+        if callable(memory := self.memory):
+            vars(self)["memory"] = memory()
+        return self.memory
+
     def __reduce__(self) -> tuple:
-        return Model, (self.front_end, self.network, self.link, self.finished().spread)
+        return Model, (self.front_end, self.network, self.link, self.finished().spread, self.memory)
 
     def error_bars(self) -> Spread:
         if self.spread is None:
@@ -151,21 +179,6 @@ class Model:
     def _spread_predictor(self) -> Any:
         kernels = kernels_for(np.float64)
         return kernels.SpreadPredictor(self.error_bars(), BEND, FARTHEST, count_threads)
-
-    def fill_new_gaps(self, inputs: NDArray) -> NDArray:
-        """A gap in a column that had none in training takes the column's typical value."""
-        gaps = np.isnan(inputs)
-        if self.network.encoder:
-            gaps &= ~self.network.encoder.has_gaps
-        if not gaps.any() or self.front_end.takes != "table":
-            return inputs
-        names = [self.front_end.input_names[a] for a in np.flatnonzero(gaps.any(axis=0))[:10]]
-        warnings.warn(
-            f"Filled {gaps.sum():,} missing value(s) in {names} with typical ones: "
-            "training had none there.",
-            stacklevel=2,
-        )
-        return np.where(gaps, self.network.input_offset, inputs)
 
     def _run(
         self,
@@ -179,7 +192,7 @@ class Model:
         try:
             return predictor.run(inputs, None, readout, n_jobs, True, slopes)
         except ValueError:
-            if (filled := self.fill_new_gaps(inputs)) is inputs:
+            if (filled := fill_new_gaps(self.front_end, self.network, inputs)) is inputs:
                 raise
         return predictor.run(filled.astype(inputs.dtype), None, readout, n_jobs, True, slopes)
 

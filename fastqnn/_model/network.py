@@ -135,6 +135,18 @@ class Network:
         network._set(**given)
         return network
 
+    @classmethod
+    def _trusted(cls, **given: Any) -> "Network":
+        """From a fit's own arrays. Checking them would take as long as a small fit's iterations."""
+        network = cls.__new__(cls)
+        vars(network).update(given)
+        for name in ("values", "input_offset", "input_scale", "output_offset", "output_scale"):
+            vars(network)[name] = given[name].view()
+            vars(network)[name].flags.writeable = False
+        if not network.values @ network.values < 1e70:
+            network._set(**given)
+        return network
+
     def _set(self, /, **given: Any) -> None:
         own = vars(self)
         own.update({f.name: given.get(f.name, f.default) for f in fields(self)})
@@ -173,7 +185,7 @@ class Network:
         return _READOUTS[self.output_activation]
 
     def _fields(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     def _changed(self, **changes: Any) -> "Network":
         return self._of(**self._fields() | changes)

@@ -33,7 +33,7 @@ class Report:
     def table(self, name: str, rows: list[dict[str, Any]], title: str | None = None) -> None:
         """Written as CSV, and printed too if it has a title."""
         columns = {key: [row.get(key) for row in rows] for row in rows for key in row}
-        write_csv(self._path(f"{name}.csv"), columns)
+        write_csv(self._path(f"{name}.csv"), [columns])
         if title is None:
             return
         cells = [[key, *map(_shown, values)] for key, values in columns.items()]

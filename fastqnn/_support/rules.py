@@ -53,12 +53,20 @@ RUNNING: dict[str, list[Rule]] = {
 }
 
 
+#: For each list of rules, the last plain value that met it. Small fits repeat their settings.
+_approved: dict[int, Any] = {}
+
+
 def check_settings(owner: Any) -> None:
     """Each setting must meet one of its rules in `owner._rules`."""
     for name, rules in owner._rules.items():
         value = getattr(owner, name)
+        if _approved.get(id(rules), rules) is value:
+            continue
         for rule in rules:
             if rule.holds(value):
+                if type(value) in (str, int, float, bool, type(None)):
+                    _approved[id(rules)] = value
                 break
         else:
             raise ValueError(

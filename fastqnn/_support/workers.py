@@ -9,7 +9,7 @@ from typing import Any, Self
 from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
-from .threads import count_threads, single_threaded_blas
+from .threads import count_threads, shared_check, single_threaded_blas
 
 #: None, or a call that raises once the work is no longer wanted.
 Check = Callable[[], None] | None
@@ -21,6 +21,15 @@ def _in_worker(task: Callable, item: Any, n_jobs: int | None, check: Check) -> A
         return task(item, count_threads(n_jobs), check)
 
 
+def configured_processes(n_jobs: int | None, is_lazy: bool = False) -> Parallel | None:
+    """None unless `joblib.parallel_config` names a backend of other processes."""
+    backend, configured = get_active_backend(prefer="threads")
+    if getattr(backend, "uses_threads", False) or backend.nesting_level:
+        return None
+    is_lazy = is_lazy and backend.supports_return_generator
+    return Parallel(n_jobs or configured or -1, return_as="generator" if is_lazy else "list")
+
+
 class Workers(ExitStack):
     """Calls `task(item, n_threads, check)` for many items.
 
@@ -28,16 +37,15 @@ class Workers(ExitStack):
     threads, because joblib polls for results every 10 ms, and a round may take less than one.
     """
 
-    def __init__(self, n_tasks: int, n_threads: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, n_tasks: int, n_threads: int, n_jobs: int | None, is_local: bool = False
+    ) -> None:
         super().__init__()
         self.n_workers = min(n_tasks, n_threads)
         self.threads_each = n_threads // self.n_workers
         self.ended = threading.Event()
-        self.parallel: Any = None
         self.pool: ThreadPoolExecutor | None = None
-        backend, configured_jobs = get_active_backend(prefer="threads")
-        if not getattr(backend, "uses_threads", False) and not backend.nesting_level:
-            self.parallel = Parallel(n_jobs or configured_jobs or -1)
+        self.parallel = None if is_local else configured_processes(n_jobs)
 
     def __enter__(self) -> Self:
         if self.parallel is not None:
@@ -57,7 +65,7 @@ class Workers(ExitStack):
         if self.parallel is not None:
             return self.parallel(delayed(_in_worker)(task, item, None, None) for item in items)
         if self.pool is None:
-            return [task(item, self.threads_each, None) for item in items]
+            return [task(item, self.threads_each, shared_check()) for item in items]
         futures = [
             self.pool.submit(_in_worker, task, item, self.threads_each, self._check)
             for item in items

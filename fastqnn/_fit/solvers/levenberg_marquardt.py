@@ -3,6 +3,7 @@
 from numbers import Integral
 from typing import ClassVar
 
+from fastqnn_kernels.data.samples import Rows
 from fastqnn_kernels.steps.choice import LINEAR_SOLVERS, choose_linear_solver, create_step
 
 from ..._support.rules import AUTO, BELOW_ONE, FLAG, NONE, NOT_NEGATIVE, POSITIVE, number, one_of
@@ -101,7 +102,12 @@ class LevenbergMarquardt(Solver):
         if moves_jumps and not has_classes:
             problem = problem.with_goal(learned_levels=n_levels - 1)
         method = choose_linear_solver(
-            self.linear_solver, problem, start.rows.n_samples, self.max_memory, start.is_brief
+            self.linear_solver,
+            problem,
+            start.rows.n_samples,
+            self.max_memory,
+            start.is_brief,
+            isinstance(start.rows, Rows),
         )
         evaluator = problem.evaluator(start.rows, start.n_threads, start.check)
         damping, jump_rate = start.memory or self._first_rates(start, evaluator.total_weight)

@@ -1,4 +1,4 @@
-"""CSV, TSV and Parquet files, parsed by PyArrow."""
+"""CSV and TSV files, parsed by PyArrow."""
 
 import os
 import re
@@ -13,7 +13,6 @@ from ..text import read_text
 from .layout import Layout, ReadOptions, find_layout, lines, records
 from .table import Notify, Table, arrow, is_text
 
-_MAX_PARQUET_CELLS = 500_000_000
 _BLOCK_BYTES = 1 << 20
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -119,26 +118,12 @@ def _refuse_rows_that_are_not_data(table: Table) -> None:
             )
 
 
-def _read_parquet(path: str | os.PathLike) -> Table:
-    try:
-        file = arrow(".parquet").ParquetFile(path)
-        if file.metadata.num_rows * file.metadata.num_columns > _MAX_PARQUET_CELLS:
-            raise ValueError(f"{path} has more than the limit of {_MAX_PARQUET_CELLS:,} cells.")
-        return Table.from_arrow(file.read(), str(path))
-    except (arrow().ArrowException, OSError) as error:
-        raise ValueError(f"{path} cannot be read as Parquet: {error}") from None
-
-
 def read_table(
     path: str | os.PathLike, options: ReadOptions, notify: Notify, numeric: Collection[str] = ()
 ) -> Table:
     """`numeric` names columns that will be wanted only as numbers, which is then quicker."""
     with open(path, "rb") as file:
         start = file.read(4)
-    if start == b"PAR1":
-        if given := [name for name, value in options._asdict().items() if value is not None]:
-            raise ValueError(f"--{given[0].replace('_', '-')} does not apply to Parquet.")
-        return _read_parquet(path)
     if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or start[:2] == b"\x1f\x8b":
         raise ValueError(
             f"{path} is a spreadsheet or an archive. Save the table as CSV or Parquet."

@@ -4,6 +4,11 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
+cdef extern from "Python.h" nogil:
+    ctypedef struct PyThreadState
+    PyThreadState* PyEval_SaveThread()
+    void PyEval_RestoreThread(PyThreadState*)
+
 cdef extern from "pythread.h" nogil:
     ctypedef void* PyThread_type_lock
     enum: NOWAIT_LOCK, WAIT_LOCK
@@ -52,6 +57,16 @@ cdef struct Threads:
     double work_unwatched
     # NULL, or the exception that ended the work, until `raise_interruption` takes it.
     void* interruption
+
+
+cdef inline PyThreadState* release_gil_for(double work) noexcept:
+    """For a short job, getting the GIL back from another thread would take longer than the job."""
+    return PyEval_SaveThread() if work >= SHARED_WORK else NULL
+
+
+cdef inline void regain_gil(PyThreadState* state) noexcept nogil:
+    if state != NULL:
+        PyEval_RestoreThread(state)
 
 
 cdef void look_for_interruption(Threads* threads) noexcept with gil:

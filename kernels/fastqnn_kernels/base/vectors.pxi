@@ -121,6 +121,10 @@ cdef double inner(const double* a, const double* b, index count) noexcept nogil:
     return total
 
 
+cdef cnp.ndarray view_of(double* values, cnp.npy_intp length):
+    return cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_DOUBLE, values)
+
+
 cdef class Workspace:
     """Owner of zeroed, aligned buffers that live as long as it does."""
 

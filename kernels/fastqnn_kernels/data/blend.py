@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 from ..settings import Curvature, Loss
 
 
-def _derivatives(loss: Loss, outputs: NDArray, targets: NDArray, changes: NDArray) -> tuple:
+def derivatives(loss: Loss, outputs: NDArray, targets: NDArray, changes: NDArray) -> tuple:
     """Half the loss's slope, and its curvature times each change."""
     if loss.curvature == Curvature.SOFTMAX:
         chances = softmax(outputs, axis=1)
@@ -22,11 +22,11 @@ def _derivatives(loss: Loss, outputs: NDArray, targets: NDArray, changes: NDArra
     return pulls * errors, pulls * changes
 
 
-def _deviances(loss: Loss, outputs: NDArray, targets: NDArray) -> NDArray:
+def deviances(loss: Loss, outputs: NDArray, targets: NDArray) -> NDArray:
     """For each row. For values, Pearson's are near enough."""
     if loss.curvature == Curvature.SOFTMAX:
         return -2 * (targets * log_softmax(outputs, axis=1)).sum(axis=1)
-    slopes, curvatures = _derivatives(loss, outputs, targets, np.ones((1, *outputs.shape)))
+    slopes, curvatures = derivatives(loss, outputs, targets, np.ones((1, *outputs.shape)))
     return (slopes**2 / (curvatures[0] if loss.kernel == "PoissonLoss" else 1)).sum(axis=1)
 
 
@@ -55,7 +55,7 @@ def _best_mix(
     found = np.zeros(len(changes))
     for _ in range(30):
         outputs = constant + np.tensordot(found, changes, 1)
-        slopes, curved = _derivatives(loss, outputs, targets, changes)
+        slopes, curved = derivatives(loss, outputs, targets, changes)
         by_row = np.einsum("ckm,km,k->ck", changes, slopes, weights)
         matrix = np.einsum("ckm,dkm->cd", changes * weights[:, None], curved)
         wanted = matrix @ found - by_row.sum(axis=1) - doubt * _cuts(by_row)
@@ -86,7 +86,7 @@ def blend_weights(
     change = np.tensordot(mix, changes, 1)
     size = _best_mix(loss, constant, change[None], targets, weights, 0)[0]
     before, after = (
-        np.average(_deviances(loss, constant + share * change, targets), weights=weights)
+        np.average(deviances(loss, constant + share * change, targets), weights=weights)
         for share in (0, size)
     )
     # Only mistakes can show that a fit is too timid: rows without one prove no certainty.

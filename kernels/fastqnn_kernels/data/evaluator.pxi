@@ -20,6 +20,10 @@ cdef class Reader(Workspace):
     cdef void add_block(self, const Block* block, const Share* share) noexcept nogil:
         pass
 
+    cdef list sums(self):
+        """Views of all that `add_block` adds to, for a reader that can serve chunk by chunk."""
+        raise NotImplementedError
+
 
 cdef class Evaluator(Workspace):
     """E and G for one member on one set of rows. One thread at a time may use it.
@@ -100,6 +104,9 @@ cdef class Evaluator(Workspace):
 
     def __exit__(self, *_):
         """Ends the helper threads, as every call from Python must."""
+        if self.threads.n_helpers == 0:
+            join_threads(&self.threads)
+            return
         with nogil:
             join_threads(&self.threads)
 

@@ -12,32 +12,33 @@ def column_statistics(cnp.ndarray values, const double[::1] weights):
     cdef double* units = &table[2, 0]
     cdef double* origins = &table[3, 0]
     cdef double value, total = 0
-    with nogil:
-        for k in range(weights.shape[0]):
-            if weights[k] > 0:
-                origin = k
-                total += weights[k]
-                for a in range(n):
-                    units[a] = max(units[a], fabs(raw_value(&samples, k, a)))
-        # Work in units of the largest magnitude and from one sample, so that squares cannot
-        # overflow and a large common offset cannot swamp the spread.
-        for a in range(n):
-            units[a] = 1 / max(units[a], 1e-290)
-            origins[a] = raw_value(&samples, origin, a)
-        for k in range(weights.shape[0]):
-            if weights[k] > 0:
-                for a in range(n):
-                    value = raw_value(&samples, k, a) / 2 - origins[a] / 2
-                    means[a] += weights[k] * (value * units[a])
-        for a in range(n):
-            means[a] = 2 * (origins[a] / 2 + means[a] / total / units[a])
-        for k in range(weights.shape[0]):
-            if weights[k] > 0:
-                for a in range(n):
-                    value = (raw_value(&samples, k, a) / 2 - means[a] / 2) * units[a]
-                    deviations[a] += weights[k] * value * value
-        for a in range(n):
-            deviations[a] = 2 * sqrt(deviations[a] / total) / units[a]
+    cdef PyThreadState* state = release_gil_for(16.0 * n * weights.shape[0])
+    for k in range(weights.shape[0]):
+        if weights[k] > 0:
+            origin = k
+            total += weights[k]
+            for a in range(n):
+                units[a] = max(units[a], fabs(raw_value(&samples, k, a)))
+    # Work in units of the largest magnitude and from one sample, so that squares cannot
+    # overflow and a large common offset cannot swamp the spread.
+    for a in range(n):
+        units[a] = 1 / max(units[a], 1e-290)
+        origins[a] = raw_value(&samples, origin, a)
+    for k in range(weights.shape[0]):
+        if weights[k] > 0:
+            for a in range(n):
+                value = raw_value(&samples, k, a) / 2 - origins[a] / 2
+                means[a] += weights[k] * (value * units[a])
+    for a in range(n):
+        means[a] = 2 * (origins[a] / 2 + means[a] / total / units[a])
+    for k in range(weights.shape[0]):
+        if weights[k] > 0:
+            for a in range(n):
+                value = (raw_value(&samples, k, a) / 2 - means[a] / 2) * units[a]
+                deviations[a] += weights[k] * value * value
+    for a in range(n):
+        deviations[a] = 2 * sqrt(deviations[a] / total) / units[a]
+    regain_gil(state)
     return result[0], result[1]
 
 

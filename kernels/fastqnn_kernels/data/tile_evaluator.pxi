@@ -37,7 +37,6 @@ cdef struct Scratch:
     real* spare  # LOSS_ROWS + R
 
 
-@cython.final
 cdef class TileEvaluator(Evaluator):
     # The member as last scored. Trials thus leave `point` and its features alone.
     cdef Stack trial

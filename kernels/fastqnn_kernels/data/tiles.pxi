@@ -29,16 +29,17 @@ def fill_tiles(
     cdef index t, k, count, done = 0, stride = tiles.shape[2]
     cdef index own_stride = row_stride(min(order.shape[0], GATHERED_ROWS))
     cdef real* scaled = workspace.reals(samples.columns * own_stride) if encoding.count else NULL
-    with nogil:
-        for t in range(counts.shape[0]):
-            k = 0
-            while k < counts[t]:
-                count = min(GATHERED_ROWS, counts[t] - k)
-                if encoding.count:
-                    scale_rows(scaled, own_stride, &samples, 0, &order[done], count, &scaling)
-                    encode(&encoding, scaled, own_stride, &tiles[t, first_row, k], stride, count)
-                else:
-                    scale_rows(&tiles[t, first_row, k], stride, &samples, 0, &order[done], count,
-                               &scaling)
-                k += count
-                done += count
+    cdef PyThreadState* state = release_gil_for(16.0 * (samples.columns + encoding.count) * order.shape[0])
+    for t in range(counts.shape[0]):
+        k = 0
+        while k < counts[t]:
+            count = min(GATHERED_ROWS, counts[t] - k)
+            if encoding.count:
+                scale_rows(scaled, own_stride, &samples, 0, &order[done], count, &scaling)
+                encode(&encoding, scaled, own_stride, &tiles[t, first_row, k], stride, count)
+            else:
+                scale_rows(&tiles[t, first_row, k], stride, &samples, 0, &order[done], count,
+                           &scaling)
+            k += count
+            done += count
+    regain_gil(state)

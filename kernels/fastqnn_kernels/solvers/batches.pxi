@@ -2,10 +2,9 @@
 #
 # A batch is a tile. No step is refused: momentum and a small rate average the batches' noise, and
 # the result is the mean of the later points. A full step would fit its own batch many times over.
-# That number, the stiffness, is measured as it goes, and the rate is set against it: at twice
-# BATCH_RATE the noise begins to feed on itself.
+# That number, the stiffness, is measured as it goes, and the rate is set against it: at a rate of
+# 1.5 the noise begins to feed on itself.
 
-cdef double BATCH_RATE = 0.75, BATCH_MOMENTUM = 0.9
 # For each unit of weight.
 cdef double BATCH_DAMPING = 3e-4
 
@@ -20,13 +19,15 @@ cdef enum:
 cdef class BatchSteps(Workspace):
     cdef Evaluator evaluator
     cdef Preconditioner preconditioner
-    cdef double alpha, per_weight, stiffness, usual_gain
+    cdef double alpha, per_weight, stiffness, usual_gain, rate, momentum
     cdef double* decays
+    cdef double* pulls
     cdef double* gradient
     cdef double* step
     cdef double* move
 
-    def __init__(self, Evaluator evaluator not None, double alpha, const double[::1] penalties):
+    def __init__(self, Evaluator evaluator not None, double alpha, const double[::1] penalties,
+                 double rate, double momentum):
         """`evaluator` has no penalty. Each input's weights pay `alpha` times its own factor."""
         cdef Shape* s = &evaluator.shape
         cdef index j, a, n = evaluator.n_free
@@ -34,12 +35,14 @@ cdef class BatchSteps(Workspace):
             raise ValueError(f"Expected {s.inputs} penalties, got {penalties.shape[0]}.")
         bind_lapack()
         self.evaluator, self.preconditioner = evaluator, Preconditioner(evaluator)
+        self.rate, self.momentum = rate, momentum
         self.alpha = alpha / evaluator.total_weight
         self.per_weight = evaluator.n_tiles / evaluator.total_weight
-        self.decays = self.doubles(4 * n + s.inputs + 1)
+        self.decays = self.doubles(5 * n + s.inputs + 1)
         self.gradient = self.decays + n
         self.step, self.move = self.gradient + n, self.gradient + 2 * n
-        cdef double* shares = self.move + n
+        cdef double* shares = self.move + 2 * n
+        self.pulls = self.move + n
         for j in range(n):
             self.decays[j] = self.alpha * is_penalised(s, j)
         for a in range(s.inputs):
@@ -48,6 +51,13 @@ cdef class BatchSteps(Workspace):
             shares[a] = (self.alpha * penalties[a] + BATCH_DAMPING) / (self.alpha + BATCH_DAMPING)
         shares[s.inputs] = 1
         self.preconditioner.hold_inputs(shares)
+
+    def centre_on(self, const double[::1] parameters):
+        """Let the penalty pull towards these, and not towards zero."""
+        cdef index k
+        self.evaluator.check_length(parameters)
+        for k in range(self.evaluator.n_free):
+            self.pulls[k] = self.decays[k] * parameters[k]
 
     cdef bint refresh(self, const index* tiles, index count) except -1 nogil:
         """New factors at the point last linearised, for one unit of weight."""
@@ -66,6 +76,7 @@ cdef class BatchSteps(Workspace):
     cdef int take_step(self, double* p, bint measures) except -1 nogil:
         cdef index k, n = self.evaluator.n_free
         self.add_decay(p)
+        add_scaled(self.gradient, self.pulls, -1, n)
         self.preconditioner.apply(self.gradient, self.step)
         cdef double found, gain = inner(self.gradient, self.step, n)
         if not 0 < gain < INFINITY:
@@ -78,18 +89,19 @@ cdef class BatchSteps(Workspace):
         # A batch with a rare row can ask for a step far beyond where the matrix holds.
         cdef double allowed = min(gain, 4 * self.usual_gain) if self.usual_gain else gain
         self.usual_gain = 0.9 * self.usual_gain + 0.1 * allowed if self.usual_gain else gain
-        cdef double momentum = BATCH_MOMENTUM
-        cdef double rate = BATCH_RATE * (1 - momentum) / self.stiffness * sqrt(allowed / gain)
+        cdef double momentum = self.momentum
+        cdef double rate = self.rate * (1 - momentum) / self.stiffness * sqrt(allowed / gain)
         for k in range(n):
             self.move[k] = momentum * self.move[k] - rate * self.step[k]
             p[k] += self.move[k]
         return 0
 
-    def run(self, const double[::1] parameters, const index[::1] order):
-        """A step on each tile of `order`. Returns the mean of the later half of the points."""
+    def run(self, const double[::1] parameters, const index[::1] order, index n_averaged):
+        """A step on each tile of `order`. Returns the mean of the last `n_averaged` points."""
         self.evaluator.check_length(parameters)
         cdef index n, count, n_steps = order.shape[0], n_tiles = self.evaluator.n_tiles
-        cdef index n_averaged = (n_steps + 1) // 2, n_free = self.evaluator.n_free
+        cdef index n_free = self.evaluator.n_free
+        n_averaged = max(1, min(n_averaged, n_steps))
         cdef index factor_tiles = max(1, FACTOR_ROWS * n_tiles // self.evaluator.n_rows)
         if not 0 <= np.min(order) <= np.max(order) < n_tiles:
             raise ValueError("The order must name the evaluator's tiles.")

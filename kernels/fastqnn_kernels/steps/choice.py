@@ -89,11 +89,20 @@ def _products_worth_an_exact_step(problem: Problem, is_brief: bool) -> int:
 
 
 def choose_linear_solver(
-    wanted: str, problem: Problem, n_rows: int, max_memory: float, is_brief: bool
+    wanted: str,
+    problem: Problem,
+    n_rows: int,
+    max_memory: float,
+    is_brief: bool,
+    is_at_hand: bool = True,
 ) -> str:
     if wanted == "cg":
         return wanted
     costs, max_order = exact_costs(problem, n_rows), problem.kernels.MAX_ORDER
+    if not is_at_hand:
+        if wanted == "dual":
+            raise ValueError("linear_solver='dual' needs the rows in memory. Use 'auto'.")
+        del costs["dual"]
     if wanted == "auto":
         product = (2 * n_rows + 200) * problem.architecture.n_parameters + 1e5
         times = {

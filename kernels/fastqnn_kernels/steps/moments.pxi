@@ -139,6 +139,9 @@ cdef class MomentTables(Reader):
     cdef inline real* own_rows(self, const Share* share) noexcept nogil:
         return self.portion(share).panels + (BLOCK_ROWS + PANEL_ROWS) * self.evaluator.stride
 
+    cdef list sums(self):
+        return [view_of(self.tables, self.size)]
+
     cdef int gather(self) except -1 nogil:
         clear(self.tables, self.size)
         return self.evaluator.show_blocks(self, <double>self.size * self.evaluator.n_rows

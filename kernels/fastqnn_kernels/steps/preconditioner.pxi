@@ -193,6 +193,10 @@ cdef class Preconditioner(MomentTables):
                        traces, block, &portion)
         add_squares(self.jumps, tile.jump_slopes, self.n_jumps, traces, block, &portion)
 
+    cdef list sums(self):
+        cdef index n = 0 if self.has_inputs else count_moments(self.of_inputs)
+        return [view_of(self.tables, self.size), view_of(self.of_inputs.moments, n)]
+
     cdef void finish_curvature(self) noexcept nogil:
         """Turn the output layer's sums of p p', or its zeros, into B."""
         cdef Factor* factor = self.of_sums + self.shape.depth
