@@ -22,7 +22,6 @@ PLAIN = {"alpha": 0.1, "max_iter": 5, "random_state": 0}
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
     monkeypatch.setattr(large, "MOST_ROWS", 1000)
-    monkeypatch.setattr(large, "_ROWS_WORTH_SEEING", 1000)
     monkeypatch.setattr(parquet, "MOST_ROWS", 5000)
     monkeypatch.setattr(pilot, "_SAMPLED_ROWS", 300)
     monkeypatch.setattr(pilot, "_BATCH_VALUES", 4000)

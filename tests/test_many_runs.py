@@ -148,3 +148,10 @@ def test_a_blas_limit_that_each_thread_has_for_itself_is_restored(monkeypatch):
         return inside, library.limit
 
     assert Parallel(2, "threading")(map(delayed(overlap), (3, 5))) == [(1, 3), (1, 5)]
+
+
+def test_small_plain_fits_that_take_turns_keep_their_bits():
+    datasets = [smooth_data(40 + n, seed=n) for n in range(30)]
+    model = QNNRegressor(4, alpha=0.1, max_iter=9, random_state=0)
+    for fitted, (X, y) in zip(fit_many(model, datasets, n_jobs=2), datasets, strict=True):
+        assert np.array_equal(fitted.network_.parameters, model.fit(X, y).network_.parameters)

@@ -77,7 +77,7 @@ def test_first_rows_that_are_unlike_the_rest_are_outgrown():
 @pytest.mark.parametrize("is_fitted", [False, True])
 @pytest.mark.parametrize("kind", ["table", "counts", "huber", "classes", "curves", "curve classes"])
 def test_every_estimator_goes_on_after_saving(tmp_path, kind, is_fitted):
-    (X, y), options = mixed_table(2000) if kind == "table" else smooth_data(2000), {}
+    (X, y), options = mixed_table(2000) if kind == "table" else smooth_data(5000), {}
     model = QNNRegressor(loss={"counts": "poisson", "huber": "huber"}.get(kind, "squared"))
     if kind.startswith("curve"):
         model, (X, y) = (
@@ -95,7 +95,6 @@ def test_every_estimator_goes_on_after_saving(tmp_path, kind, is_fitted):
     again = stream(load(tmp_path / "model"), X[900:], y[900:], 300)
     assert np.array_equal(again.predict(X), stream(model, X[900:], y[900:], 300).predict(X))
     assert model.score(X, y) > 0.75
-    assert len(model.network_.layers) > 2
 
 
 def test_the_memory_holds_no_row_as_it_was(fitted):

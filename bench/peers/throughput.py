@@ -45,7 +45,9 @@ def small_default() -> None:
     models = {
         "default": partial(QNNRegressor, n_jobs=1),
         "`n_members=1`": partial(QNNRegressor, n_members=1, n_jobs=1),
-        "L-BFGS MLP, 8 tanh units": partial(MLPRegressor, (8,), activation="tanh", solver="lbfgs"),
+        "L-BFGS MLP, 8 tanh units": partial(
+            MLPRegressor, hidden_layer_sizes=(8,), activation="tanh", solver="lbfgs"
+        ),
     }
     for name, make in models.items():
         results = []

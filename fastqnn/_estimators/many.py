@@ -4,17 +4,21 @@ import copy
 import threading
 from collections.abc import Iterable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from math import inf
 from typing import Any
 
 from joblib import delayed
 from sklearn.base import clone
 from tqdm.auto import tqdm
 
-from .._support.threads import count_threads, sharing
+from .._fit.solvers.levenberg_marquardt import LevenbergMarquardt
+from .._support.threads import count_threads, sharing, taking_turns
 from .._support.workers import configured_processes
 from .base import NetworkEstimator
 
 _PLAIN = (str, int, float, bool, type(None))
+_SMALL = 20_000
 
 
 class FitManyError(ValueError):
@@ -58,7 +62,15 @@ def _copied(setting: Any) -> Any:
 
 
 def _on_threads(blank: Any, numbered: Iterator, n_threads: int, share: int, keep: Any) -> None:
-    lock, ended = threading.Lock(), threading.Event()
+    lock, turn, ended = threading.Lock(), threading.Lock(), threading.Event()
+    is_plain = (
+        isinstance(blank, NetworkEstimator)
+        and n_threads > 1 == share
+        and blank.alpha != "auto"
+        and (
+            blank.solver in ("lm", "gd", "penalty") or isinstance(blank.solver, LevenbergMarquardt)
+        )
+    )
 
     def check() -> None:
         if ended.is_set():
@@ -71,7 +83,13 @@ def _on_threads(blank: Any, numbered: Iterator, n_threads: int, share: int, keep
                     item = next(numbered, None)
                 if item is None:
                     return
-                keep(*_fit_one(blank, *item))
+                is_small = (
+                    isinstance(item[1], tuple)
+                    and item[1]
+                    and getattr(item[1][0], "size", inf) < _SMALL
+                )
+                with taking_turns(turn) if is_plain and is_small else nullcontext():
+                    keep(*_fit_one(blank, *item))
 
     if n_threads == 1:
         return work()

@@ -12,7 +12,7 @@ from .._support.workers import Workers
 from .contest import Candidate, Contest
 from .encoding import Features, choose_features
 from .plan import Plan, Trained
-from .precise import MOST_FEATURES, MOST_OUTPUTS, fit_precisely
+from .precise import EVIDENCE_ROWS, MOST_FEATURES, MOST_OUTPUTS, fit_precisely
 from .reporting import Reporter
 from .schedule import batch_schedule, exact_schedule, linear_schedule
 from .solvers.levenberg_marquardt import LevenbergMarquardt
@@ -51,7 +51,7 @@ def hold_out(plan: Plan, rng: np.random.Generator) -> tuple[Plan, Folds] | None:
 
 
 def _enter_precise(contest: Contest, features: Features, plan: Plan) -> bool:
-    """Returns whether it leaves all the others far behind."""
+    """Returns whether it leaves little for members with exact steps to gain."""
     folds, problem, best = contest.folds, plan.problem, contest.least_losses()
     span = slice(features.n_idle * (features.n_plain > MOST_FEATURES), features.n_plain)
     is_tried = (best > 1e-11) & (best < _FAIRLY_CLEAN)
@@ -73,7 +73,9 @@ def _enter_precise(contest: Contest, features: Features, plan: Plan) -> bool:
     )
     if found is not None:
         contest.add(Candidate(found, span.start, _SMOOTH, found.outputs))
-    return bool((contest.least_losses() < np.minimum(best / 30, 1e-5)).all())
+    now = contest.least_losses()
+    has_reached_noise = (now < best) & (now > _CLEAN) & (len(training) <= EVIDENCE_ROWS)
+    return bool(((now < np.minimum(best / 30, 1e-5)) | has_reached_noise).all())
 
 
 def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:

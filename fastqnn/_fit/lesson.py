@@ -20,12 +20,14 @@ from .._model.network import Network
 from .batches import input_penalties
 from .problem import Problem
 
-_BATCH_ROWS, _LEAST_REHEARSED = 128, 64
+_BATCH_ROWS, _LEAST_REHEARSED = 256, 64
 # A long run has momentum, and goes from a strong penalty to the right one in a few rounds.
-_DEAREST = 3
+_DEAREST, _SURPRISING = 3, 3
+# Beyond this many rows, the steps' own noise is what is left to remove.
+_MANY_ROWS = 20_000
 # A target this many deviations from its prediction, unlike the rest of its batch, is wild.
 _WILD = 30
-_RATE, _MOMENTUM, _ROUNDS = 0.35, 0.8, 4
+_RATE, _MOMENTUM, _ROUNDS = 0.28, 0.8, 4
 # Steps for a batch that outweighs all before it. A lesser one gets its share, or one pass.
 _MOST_STEPS = 240
 # A batch counts this many times its share in the running mean, so that early points fade.
@@ -46,7 +48,7 @@ class Learner(NamedTuple):
     max_steps: int | None
 
 
-def _linear_outputs(network: Network, X: NDArray, is_kept: bool) -> NDArray:
+def linear_outputs(network: Network, X: NDArray, is_kept: bool) -> NDArray:
     """Before any exponential, in the targets' units."""
     # Tables pay only for a network that is used again and again.
     predictor = network._predictor if is_kept else network._compile(network.dtype, False)
@@ -67,9 +69,12 @@ class Lesson:
         """`teacher` is the network so far, if it is no longer the memory's."""
         self.memory, self.batch, self.teacher, added = memory, batch, teacher, memory.added
         self.X, self.n_new = np.concatenate([batch.X, memory.inputs]), len(batch.X)
-        self.base = 0.0 if memory.frozen is None else self.scaled(memory.frozen)
-        self.outputs = self.base + self.scaled(added)
-        before = self.outputs if teacher is None else self.scaled(teacher)
+        #: The linear outputs of the added member, of what `fit` made, and of the network so far.
+        self.outputs = self.scaled(added)
+        self.base = self.outputs if memory.frozen is None else self.scaled(memory.frozen)
+        self.before = before = (
+            self.mixed(self.outputs, memory.share) if teacher is None else self.scaled(teacher)
+        )
         outputs = Scaling.given(added.output_offset, added.output_scale)
         loss = learner.kind(outputs)
         self.loss = loss.trained(outputs)
@@ -119,32 +124,43 @@ class Lesson:
 
     def scaled(self, network: Network) -> NDArray:
         added, is_kept = self.memory.added, network is self.memory.frozen
-        return (
-            _linear_outputs(network, self.X, is_kept) - added.output_offset
-        ) / added.output_scale
+        return (linear_outputs(network, self.X, is_kept) - added.output_offset) / added.output_scale
+
+    def mixed(self, outputs: NDArray, share: float) -> NDArray:
+        return self.base + share * (outputs - self.base)
+
+    def change_of_share(self) -> float:
+        """The one that would have suited the new rows best, before any was learned."""
+        moves, curvatures = working_moves(self.loss, self.before, self.targets)
+        apart, weights = (
+            self.outputs - self.base,
+            self._weights(len(self.memory.inputs), self.batch.weights.sum()),
+        )
+        along, sizes = (curvatures * weights) @ np.c_[
+            (moves * apart).sum(axis=1), (apart**2).sum(axis=1)
+        ]
+        return float(2 * along / (sizes + 1e-300))
 
     def _weights(self, n_rehearsed: int, old_weight: float) -> NDArray:
         return np.concatenate([self.batch.weights, np.full(n_rehearsed, old_weight / n_rehearsed)])
 
-    def cost(self, added: Network) -> float:
+    def cost(self, outputs: NDArray) -> float:
         """With the earlier rows at their whole weight."""
         weights = self._weights(len(self.memory.inputs), self.memory.weight)
-        return weights @ deviances(self.loss, self.base + self.scaled(added), self.targets)
+        return weights @ deviances(self.loss, outputs, self.targets)
 
     def train(
         self, parameters: NDArray, outputs: NDArray, n_rehearsed: int, old_weight: float,
         alpha: float, n_steps: int, rng: np.random.Generator, held: slice = slice(0),
     ) -> NDArray:  # fmt: skip
         """Steps towards least squares about `outputs`, in at least one pass."""
-        rehearsed = self.n_new + rng.permutation(len(self.memory.inputs))[:n_rehearsed]
+        rehearsed = self.n_new + np.resize(rng.permutation(len(self.memory.inputs)), n_rehearsed)
         rows = np.concatenate([np.arange(self.n_new), rehearsed])
         moves, curvatures = working_moves(self.loss, outputs[rows], self.targets[rows])
         weights = self._weights(len(rehearsed), old_weight)
         weights[held] = 0
         decay, weights = alpha * weights.sum(), weights * curvatures
-        samples = Samples(
-            self.X[rows], (outputs - self.base)[rows] + moves, weights / weights.mean()
-        )
+        samples = Samples(self.X[rows], outputs[rows] + moves, weights / weights.mean())
         problem = Problem.of(self.memory.added, False)._replace(
             outputs=Scaling.identity(moves.shape[1])
         )
@@ -153,8 +169,10 @@ class Lesson:
         groups = encoder.columns if encoder else np.arange(shape.n_inputs)
         # An input that has yet to show its use must not be priced out for good.
         penalties = np.minimum(input_penalties(shape.weights(parameters)[0], groups), _DEAREST)
-        is_long = n_steps > 4 * n_tiles + 20
+        n_steps = max(n_steps, n_tiles)
+        is_long = n_steps > 20
         rate = _RATE * (1 if is_long else min(1, self.n_new / _BATCH_ROWS) ** 0.5)
+        rate *= min(1, _MANY_ROWS / (self.memory.n_rows + 1)) ** 0.3
         steps = problem.kernels.BatchSteps(
             problem.evaluator(tiles, 1, cached=False), decay / weights.mean(),
             penalties, rate, _MOMENTUM * is_long,
@@ -164,9 +182,7 @@ class Lesson:
             steps.centre_on(
                 self.memory.added.values * old_weight / (old_weight + self.batch.weights.sum())
             )
-        return steps.run(
-            parameters, np.arange(max(n_steps, n_tiles)) % n_tiles, n_steps // 2 * is_long
-        )
+        return steps.run(parameters, np.arange(n_steps) % n_tiles, n_steps // 2 * is_long)
 
 
 def learn(
@@ -177,12 +193,15 @@ def learn(
     left = lesson.mean_square(lesson.errors)
     added, share = memory.added, weight / (weight + memory.weight)
     # The weaker the noise and the more the rows, the less of a penalty they need.
-    alpha = 0.13 * np.sqrt(min(memory.usual_loss, 0.3) / (memory.n_rows + n_new))
+    alpha = 0.11 * np.sqrt(min(memory.usual_loss, 0.3) / (memory.n_rows + n_new))
     alpha = alpha if learner.alpha is None else learner.alpha / (weight + memory.weight)
-    importance = 1.0 if lesson.teacher is not None else min(1.0, share * surprise)
-    n_steps = min(round(_MOST_STEPS * importance), learner.max_steps or _MOST_STEPS)
-    if importance * RECENCY < 1 and surprise < 3:
-        n_rehearsed = max(n_new // 2, _LEAST_REHEARSED)
+    if memory.frozen is not None:
+        change = min(1, RECENCY * share) * lesson.change_of_share()
+        memory = replace(memory, share=float(np.clip(memory.share + change, 0, 1)))
+    importance = 2.0 if lesson.teacher is not None else min(1.0, share * surprise)
+    n_steps = min(round(_MOST_STEPS * importance), learner.max_steps or 2 * _MOST_STEPS)
+    if importance * RECENCY < 1 and surprise < _SURPRISING:
+        n_rehearsed = max(n_new // (2 if n_new < 2000 else 8), _LEAST_REHEARSED)
         moving = lesson.train(
             memory.moving,
             lesson.outputs,
@@ -200,18 +219,26 @@ def learn(
         moving = lesson.train(
             moving,
             outputs,
-            len(memory.inputs),
+            max(len(memory.inputs), n_new // 8),
             old_weight,
             alpha * 3**n,
             2 * n_steps // _ROUNDS,
             rng,
             held,
         )
-        outputs = lesson.base + lesson.scaled(_moved(added, moving, 1))
+        outputs = lesson.scaled(_moved(added, moving, 1))
         if held.stop:
             left = min(left, lesson.mean_square(lesson.errors_at(outputs), held))
     parts = (1, 0.6, 0.3, 0.1, 0) if lesson.teacher is None else (1,)
-    added = min((_moved(added, moving, part) for part in parts), key=lesson.cost)
+    added = min(
+        (_moved(added, moving, part) for part in parts),
+        key=lambda one: lesson.cost(lesson.scaled(one)),
+    )
+    if memory.frozen is not None and surprise >= _SURPRISING:
+        outputs, shares = lesson.scaled(added), np.linspace(memory.share, 1, 11).tolist()
+        memory = replace(
+            memory, share=min(shares, key=lambda one: lesson.cost(lesson.mixed(outputs, one)))
+        )
     return replace(memory, moving=added.values, added=added), left
 
 

@@ -12,7 +12,7 @@ from fastqnn_kernels.data.calibration import Errors, calibrate
 from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.responses import blurred
 from fastqnn_kernels.data.samples import Samples, Scaling
-from fastqnn_kernels.model.architecture import Member
+from fastqnn_kernels.model.architecture import Member, side_by_side
 from fastqnn_kernels.model.spread import PROBABILITIES, Spread
 
 from .._model.memory import Memory
@@ -20,7 +20,7 @@ from .._model.model import Link, Model, fill_new_gaps
 from .._model.network import Network
 from .._support.threads import single_threaded_blas
 from .encoding import choose_features
-from .lesson import RECENCY, Learner, Lesson, error_units, learn
+from .lesson import RECENCY, Learner, Lesson, error_units, learn, linear_outputs
 from .problem import Problem
 
 _MEMORY_ROWS, _MEMORY_VALUES = 512, 64_000
@@ -45,13 +45,12 @@ def memory_of(samples: Samples) -> Callable[[], Memory]:
     return partial(_blurred_memory, some, len(rows), float(samples.weights.sum()))
 
 
-def _joined(frozen: Network | None, added: Network) -> Network:
-    """A network whose linear outputs are the sum of theirs."""
-    if frozen is None:
-        return added
+def _joined(frozen: Network | None, added: Network, share: float) -> Network:
+    if frozen is None or share == 0:
+        return frozen or added
     members, n = [*frozen._members(), *added._members()], len(frozen.widths)
     depth = max(len(member.architecture.widths) for member in members)
-    factors = [(n + 1) / n] * n + [n + 1]
+    factors = [(1 - share) * (n + 1) / n] * n + [share * (n + 1)]
     members = [m.deepened(depth).times(f) for m, f in zip(members, factors, strict=True)]
     return frozen._changed(
         widths=[member.architecture.widths for member in members],
@@ -72,6 +71,20 @@ def _drawn(like: Network, learner: Learner, rng: np.random.Generator) -> Network
     last[n : 2 * n], output[:, n : 2 * n], output[:, 2 * n :] = last[:n], -output[:, :n], 0
     shape.jumps(parameters)[:] = np.resize(learner.jumps, like.n_levels)[:, None]
     return like._with(Member(shape, parameters))
+
+
+def _copied(network: Network, inputs: NDArray, learner: Learner) -> Network | None:
+    """One of its members of the learner's kind, brought to the whole network's scale."""
+    fellows = [m for m in network._members() if m.architecture.widths == learner.shape.widths]
+    if not fellows:
+        return None
+    member = side_by_side(fellows[:1], network.n_features)
+    own, whole = (
+        (linear_outputs(one, inputs, False) - network.output_offset) / network.output_scale
+        for one in (network._with(member), network)
+    )
+    factors = whole.std(axis=0) / np.maximum(own.std(axis=0), 1e-9)
+    return network._with(member.times(factors, (whole - factors * own).mean(axis=0)))
 
 
 def _surveyed(
@@ -124,15 +137,16 @@ def _spread(network: Network, memory: Memory, is_number: NDArray) -> Spread:
         return calibrate(samples, Errors(np.arange(len(means)), means, errors), is_number)
 
 
-def _begun(model: Model, learner: Learner, rng: np.random.Generator) -> Memory:
-    """The memory of a `fit`, with a member to add, and errors such as its error bars expect."""
+def _begun(model: Model, learner: Learner, rng: np.random.Generator) -> tuple[Memory, Any]:
+    """The memory of a `fit`, with a member to add; and the teacher, if that member needs one."""
     memory, network = model.finished().memory, model.network
-    added = _drawn(network, learner, rng)
-    memory = replace(memory, frozen=network, added=added, moving=added.values)
+    added = _copied(network, memory.inputs, learner)
+    teacher, added = None if added else network, added or _drawn(network, learner, rng)
+    memory = replace(memory, frozen=network, added=added, share=0.0, moving=added.values)
     if model.spread is None:
         chances = model.probabilities(memory.inputs, 1)
         usual = float(1 - (chances**2).sum(axis=1).mean()) + 1e-3
-        return replace(memory, usual_loss=usual, learned_loss=usual)
+        return replace(memory, usual_loss=usual, learned_loss=usual), teacher
     stds = model.with_std(memory.inputs, 1)[1].reshape(len(memory.inputs), -1)
     draws = rng.permutation(np.linspace(0.002, 0.998, len(stds)))
     errors = stds * np.transpose(
@@ -145,7 +159,7 @@ def _begun(model: Model, learner: Learner, rng: np.random.Generator) -> Memory:
         learned_loss=usual,
         errors=errors / usual**0.5,
         calibrated_at=memory.n_rows,
-    )
+    ), teacher
 
 
 def _remembered(
@@ -180,10 +194,10 @@ def learn_batch(
         added = _surveyed(batch, front_end.n_categories, learner, rng)
         errors = None if batch.has_classes else np.zeros((1, added.n_outputs))
         memory = Memory(
-            batch.X[:1], 0, 0.0, None, added, added.values, 1.0, 1.0, errors, len(batch.X), 0
+            batch.X[:1], 0, 0.0, None, added, 1.0, added.values, 1.0, 1.0, errors, len(batch.X), 0
         )
     elif memory.added is None:
-        memory = _begun(model, learner, rng)
+        memory, teacher = _begun(model, learner, rng)
     elif memory.frozen is None and _has_outgrown(memory, batch, front_end.n_categories):
         teacher, count = model.network, len(memory.inputs)
         said = teacher(memory.inputs, n_jobs=1)
@@ -226,7 +240,7 @@ def learn_batch(
         else lesson.errors / (memory.usual_loss if n_new < 30 else loss) ** 0.5
     )
     memory = _remembered(memory, lesson.batch, scaled, rng)
-    network, spread = _joined(memory.frozen, memory.added), model and model.spread
+    network, spread = _joined(memory.frozen, memory.added, memory.share), model and model.spread
     if not batch.has_classes and (
         memory.frozen is None or memory.n_rows > 1.25 * memory.calibrated_at
     ):

@@ -19,8 +19,9 @@ class Memory:
     # The rest is None until the first `partial_fit`.
     #: What `fit` made, which stays as it is; None if there was no `fit`.
     frozen: Any = None
-    #: The member that is added to it, and the parameters of which that is a running mean.
+    #: The member that learns, its share of the outputs, and the point that it is a mean of.
     added: Any = None
+    share: Any = None
     moving: Any = None
     #: The mean square error of recent rows: before they were learned, and after.
     usual_loss: Any = None

@@ -79,6 +79,30 @@ def sharing(n_threads: int, check: Callable[[], None]) -> Iterator[None]:
         vars(_own).update(before)
 
 
+@contextmanager
+def taking_turns(turn: Any) -> Iterator[None]:
+    """For short jobs on several threads: each keeps `turn` except during its `long_call`s.
+
+    NumPy lets go of the GIL for a moment many times in a job, and each hand-over wakes a thread.
+    """
+    with turn:
+        _own.turn = turn
+        try:
+            yield
+        finally:
+            _own.turn = None
+
+
+def long_call(call: Callable, *arguments: Any) -> Any:
+    if (turn := getattr(_own, "turn", None)) is None:
+        return call(*arguments)
+    turn.release()
+    try:
+        return call(*arguments)
+    finally:
+        turn.acquire()
+
+
 def shared_check() -> Callable[[], None] | None:
     return getattr(_own, "check", None)
 

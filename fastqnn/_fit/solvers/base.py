@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from fastqnn_kernels.data.samples import Rows
 from fastqnn_kernels.settings import Stopping
 
+from ..._support.threads import long_call
 from ..._support.workers import Check
 from ..problem import Problem
 
@@ -70,7 +71,7 @@ class CompiledRun:
         return self.trainer.parameters
 
     def advance(self, n_iterations: int) -> tuple[NDArray, str | None]:
-        records, reason = self.trainer.advance(n_iterations)
+        records, reason = long_call(self.trainer.advance, n_iterations)
         return records.take(self.columns, axis=1), reason
 
 
