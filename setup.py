@@ -19,7 +19,12 @@ LIMITS = runpy.run_path(str(PACKAGE / "model" / "limits.py"))["LIMITS"]
 
 # Name: (C type, unsigned integer of its size, bytes, sources that only this precision needs).
 PRECISIONS = {
-    "float32": ("float", "unsigned int", 4, ("signals/speech", "signals/cepstra")),
+    "float32": (
+        "float",
+        "unsigned int",
+        4,
+        ("signals/speech", "signals/cepstra", "signals/sliding"),
+    ),
     "float64": ("double", "unsigned long long", 8, ("signals/pooling", "signals/expansion")),
 }
 # Name: (vector bytes, vectors in a register block, GCC and Clang flags, MSVC flags).

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ._estimators.classifier import QNNClassifier as QNNClassifier
     from ._estimators.expansion import BasisExpansion as BasisExpansion
+    from ._estimators.expansion import CurveFeatures as CurveFeatures
     from ._estimators.many import FitManyError as FitManyError
     from ._estimators.many import fit_many as fit_many
     from ._estimators.process import ProcessClassifier as ProcessClassifier
@@ -37,6 +38,7 @@ _HOMES = {
     "BasisExpansion": "_estimators.expansion",
     "BinaryQGA": "_fit.solvers.genetic",
     "BlochGA": "_fit.solvers.genetic",
+    "CurveFeatures": "_estimators.expansion",
     "FitManyError": "_estimators.many",
     "GradientDescent": "_fit.solvers.descent",
     "Identification": "_model.voices",

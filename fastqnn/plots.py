@@ -11,7 +11,15 @@ from ._estimators.rejection import RejectionCurve
 from ._model.network import Network
 from ._support.extras import require
 
-__all__ = ["history", "predictions", "rejection", "response", "staircases", "weight_functions"]
+__all__ = [
+    "evidence",
+    "history",
+    "predictions",
+    "rejection",
+    "response",
+    "staircases",
+    "weight_functions",
+]
 
 _HISTORY_LABELS = {
     "error": "objective E",
@@ -193,7 +201,7 @@ def response(
     typical = np.where(n_categories, 0, np.nanmedian(inputs, axis=0))
     rows = np.tile(typical if at is None else model.network_inputs(at)[0], (300, 1))
     first, last = np.nanmin(inputs[:, a]), np.nanmax(inputs[:, a])
-    rows[:, a] = grid = first + (last - first) * np.linspace(-0.15, 1.15, len(rows))
+    rows[:, a] = grid = first + (last - first) * np.linspace(-0.3, 1.3, len(rows))
     means, stds = own.with_std(rows, model.n_jobs)
     figure, (panel,) = _panels(1)
     band = (_of_output(end, output) for end in own.interval(means, stds, level))
@@ -203,4 +211,69 @@ def response(
     panel.plot(marks, 0 * marks, "k|", alpha=0.3, transform=panel.get_xaxis_transform())
     panel.set(xlabel=_literal(column))
     panel.legend()
+    return figure
+
+
+def evidence(
+    model: Any,
+    curve: ArrayLike,
+    times: Any = None,
+    covariates: Any = None,
+    output: int | None = None,
+) -> Any:
+    """Where in one curve, (channels, time) or (time,), a process network's answer came from.
+
+    Each stretch is shaded by how far the answer falls when a straight line takes its place. The
+    answer is a regressor's `output`, or the log-odds of that class: by default, the one predicted.
+    """
+    case = np.atleast_2d(np.asarray(curve, np.float64))
+    n_channels, length = case.shape
+    widths = {max(1, min(length // parts, length - 2)) for parts in (5, 10, 20)}
+    spans = [
+        (a, a + w)
+        for w in sorted(widths)
+        for a in np.unique(np.linspace(0, length - w, 50).astype(int))
+    ]
+    covers = np.array([(a <= np.arange(length)) & (np.arange(length) < b) for a, b in spans])
+    covers = covers[~(covers | np.isnan(case)[:, None]).all(axis=2).any(axis=0)]
+    is_hidden = (np.eye(n_channels, dtype=bool)[:, None, :, None] & covers[:, None]).reshape(
+        -1, *case.shape
+    )
+    curves = np.concatenate([case[None], np.where(is_hidden, np.nan, case)])
+    if covariates is not None:
+        covariates = getattr(covariates, "iloc", np.asarray(covariates, object))[[0] * len(curves)]
+    answers = model._model.outputs(model.network_inputs(curves, times, covariates), model.n_jobs)
+    has_classes = hasattr(model, "classes_")
+    output = int(answers[0].argmax() * has_classes) if output is None else output
+    answer = answers[:, output] - (np.delete(answers, output, 1).max(axis=1) if has_classes else 0)
+    falls = (
+        (answer[0] - answer[1:]).reshape(n_channels, -1)
+        @ covers
+        / np.maximum(covers.sum(axis=0), 1)
+    )
+    grid, limit = (
+        np.arange(length) if times is None else np.asarray(times),
+        np.abs(falls).max() or 1,
+    )
+    figure, axes = _panels(min(n_channels, 9))
+    for channel, panel in zip(
+        np.sort(np.argsort(-np.abs(falls).sum(axis=1))[:9]), axes, strict=True
+    ):
+        panel.plot(grid, case[channel], color="black")
+        shades = panel.pcolormesh(
+            grid,
+            panel.get_ylim(),
+            [falls[channel]] * 2,
+            shading="gouraud",
+            cmap="RdBu_r",
+            vmin=-limit,
+            vmax=limit,
+        )
+        panel.set(title=f"channel {channel}", xlabel="time")
+    name = _literal(model.classes_[output]) if has_classes else "a higher value"
+    figure.colorbar(
+        shades,
+        ax=axes,
+        label=f"support for {name}",
+    )
     return figure

@@ -100,3 +100,16 @@ def mixed_table(n_rows, seed=0):
         "when": np.datetime64("2021-01-01", "us") + hours.astype("m8[h]"),
     }
     return pd.DataFrame(table), y + 0.05 * rng.normal(size=n_rows)
+
+
+def shifted_bumps(n_cases, length=100, n_channels=1, seed=0):
+    """The class says whether a bump, which may lie anywhere in the last channel, is rippled."""
+    rng, t, classes = (
+        np.random.default_rng(seed),
+        np.linspace(0, 100, length),
+        np.arange(n_cases) % 2,
+    )
+    curves = 0.1 * rng.normal(size=(n_cases, n_channels, length))
+    offsets = t - rng.uniform(12, 88, (n_cases, 1))
+    curves[:, -1] += np.exp(-((offsets / 6) ** 2)) * np.cos(0.5 * classes[:, None] * offsets)
+    return curves, classes

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pandas as pd
 import fastqnn
 from fastqnn._model.file import FORMAT_VERSION
 
-from .helpers import class_data, mixed_table, smooth_data, wave_data
+from .helpers import class_data, mixed_table, shifted_bumps, smooth_data, wave_data
 from .voices import ENROLLED, RATE, speak
 
 SAMPLES = Path(__file__).parent / "model_files"
@@ -24,6 +25,8 @@ def inputs_for(kind):
         return [(speak(name, 1, 9), RATE) for name in ENROLLED]
     if kind == "table":
         return {"size": [0.5, None, -1.0], "colour": ["red", "blue", "red"]}
+    if kind == "process_default":
+        return shifted_bumps(9, 30, seed=5)[0]
     if kind == "default":
         return mixed_table(9, seed=5)[0]
     return wave_data([16] * 9, seed=5)[0] if kind.startswith("process") or kind == "basis" else X
@@ -58,6 +61,13 @@ def make(kind):
         sizes, colours = np.where(classes, X[:, 0], np.nan), np.where(y > 0, "red", "blue")
         table = pd.DataFrame({"size": sizes, "colour": colours})
         return fastqnn.QNNRegressor(**SMALL).fit(table, y)
+    if kind == "stream":
+        model = fastqnn.QNNRegressor(**SMALL).fit(X, y)
+        return model.partial_fit(X + 1, y)
+    if kind == "process_default":
+        # Few filters keep the sample small.
+        with patch("fastqnn._estimators.expansion._FOR_FEW", (2, 30)):
+            return fastqnn.ProcessClassifier(random_state=0).fit(*shifted_bumps(30, 30))
     if kind == "default":
         return fastqnn.QNNRegressor(n_members=1, random_state=0).fit(*mixed_table(400))
     model = fastqnn.SpeakerIdentifier("paper", classifier=fastqnn.QNNClassifier(**SMALL))
@@ -75,6 +85,8 @@ KINDS = [
     "deep_counts",
     "deep_classifier",
     "default",
+    "stream",
+    "process_default",
 ]
 
 
@@ -86,7 +98,7 @@ def results_of(model, kind):
     if kind == "speakers":
         found = model.identify(X)
         return [answer.speaker for answer in found], [list(answer[1:]) for answer in found]
-    if kind.endswith("classifier"):
+    if kind.endswith(("classifier", "process_default")):
         return model.predict(X).tolist(), model.predict_proba(X).tolist()
     return [], model.predict(X).tolist()
 

@@ -138,7 +138,9 @@ def test_flat_input_keeps_its_width():
     flat = np.array(curves)[:, 0]
     model = ProcessRegressor(4, max_iter=9).fit(flat, classes)
     np.testing.assert_allclose(model.predict(flat[:, None]), model.predict(flat))
-    assert model.predict(flat[:, None, ::2]).shape == (30,)
+    assert model.predict(flat[:, None, ::2], times=range(10)).shape == (30,)
+    with pytest.raises(ValueError, match=r"had 20 samples.*times=range\(10\)"):
+        model.predict(flat[:, None, ::2])
     with pytest.raises(ValueError, match="10 features"):
         model.predict(flat[:, ::2])
 
@@ -179,7 +181,7 @@ def test_default_accuracy_on_real_curves(data_folder):
         np.sqrt(
             np.mean((ProcessRegressor(random_state=0).fit(*train).predict(test[0]) - test[1]) ** 2)
         )
-        <= 0.6
+        <= 0.45
     )
 
 
@@ -191,6 +193,8 @@ def test_default_accuracy_on_real_curves(data_folder):
         "1\t1\t2\tNaN\t4\n2\t5\t6\tNaN\tNaN\n",
         "  1.0000000e+00  1  2  NaN 4\n  2.0000000e+00  5  6\n",
         "1,1,2,,4\n2,5,6,,\n",
+        "Trial 7\ny,a,b,c,d\n1,1,2,,4\n2,5,6,,\n",
+        "Messung; Mai\n1;1,0;2,0;;4,0\n2;5,0;6,0\n",
         '"1","1","2","","4"\n"2","5","6","",""\n',
     ],
 )

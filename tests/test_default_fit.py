@@ -153,3 +153,10 @@ def test_batch_steps_give_the_same_bits_on_any_number_of_cores():
     one, two = (regressor(X, y, n_jobs=n) for n in (1, 2))
     assert len(one.network_.widths[0]) == 2
     np.testing.assert_array_equal(one.network_.parameters, two.network_.parameters)
+
+
+def test_a_clean_step_among_many_rows_is_not_diluted():
+    X = np.random.default_rng(0).normal(size=(22_000, 12))
+    for seed in range(2):
+        model = QNNRegressor(random_state=seed).fit(X[2000:], X[2000:, 0] > 0)
+        assert model.score(X[:2000], X[:2000, 0] > 0) > 0.99

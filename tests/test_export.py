@@ -7,7 +7,15 @@ import onnx
 import onnxruntime
 import pytest
 
-from fastqnn import ProcessClassifier, QNNClassifier, QNNRegressor, export, load, presets
+from fastqnn import (
+    ProcessClassifier,
+    ProcessRegressor,
+    QNNClassifier,
+    QNNRegressor,
+    export,
+    load,
+    presets,
+)
 from fastqnn.datasets import make_trig_patterns
 
 from . import models
@@ -18,6 +26,7 @@ from .helpers import (
     committee,
     mixed_table,
     random_network,
+    shifted_bumps,
     smooth_data,
     wave_data,
 )
@@ -60,6 +69,16 @@ def make_case(kind):
         inputs = model.fit(table, y if kind == "default" else y > 2).network_inputs(table)
         # An export takes a date once, and works out its periods.
         return model, inputs[:, :5].copy(), model.network_(inputs)
+    elif kind.startswith("sliding"):
+        X, y = shifted_bumps(60, 50, 2)
+        model = (
+            ProcessClassifier(random_state=0)
+            if "classes" in kind
+            else ProcessRegressor(random_state=0)
+        )
+        assert model.fit(
+            X, y, times=None if "classes" in kind else -(np.arange(50) ** 2)
+        )._model.front_end.sliding
     elif kind == "pnn":
         X, y = make_trig_patterns(64)
         model = presets.walsh_pnn("lm", random_state=0).fit(X, y)
@@ -85,6 +104,8 @@ KINDS = [
         "default",
         "default classes",
         "pnn",
+        "sliding",
+        "sliding classes",
         "deep network",
         "deep network of unlike members",
         "deep_counts",
@@ -139,11 +160,12 @@ def test_c_reproduces_the_model(tmp_path, compiler, kind):
     assert (
         library.net_predict(address(infinite := np.full_like(X[0], np.inf)), address(row)) == 1
     ), infinite
-    slopes = np.empty((len(row), X[0].size))
-    assert library.net_input_gradients(address(X[1]), address(slopes)) == 0
-    assert_close(
-        slopes, model.input_gradients(as_given(kind, X))[1].reshape(slopes.shape), "float32", 9
-    )
+    if not kind.startswith("sliding"):
+        slopes = np.empty((len(row), X[0].size))
+        assert library.net_input_gradients(address(X[1]), address(slopes)) == 0
+        assert_close(
+            slopes, model.input_gradients(as_given(kind, X))[1].reshape(slopes.shape), "float32", 9
+        )
     for k in (1, 2) if hasattr(model, "predict_interval") else ():
         found = np.empty((3, len(row)))
         assert library.net_predict_std(address(X[k]), address(row), address(found[0])) == 0
@@ -242,3 +264,28 @@ def test_c_refuses_flags_that_would_spoil_it(tmp_path, flag):
     export.to_c(make_case("network float32 1 1")[0], tmp_path / "net.c")
     done = subprocess.run([COMPILERS[0], flag, "-c", "net.c"], cwd=tmp_path, capture_output=True)
     assert b"#error" in done.stderr or b"unrecognized" in done.stderr
+
+
+@pytest.mark.skipif(not COMPILERS, reason="needs a C compiler")
+def test_covariates_and_cells_are_exported(tmp_path):
+    rng = np.random.default_rng(0)
+    X, table = rng.normal(size=(200, 1, 40)), mixed_table(200)[0][["size", "colour"]]
+    model = ProcessRegressor(random_state=0).fit(
+        X, X[:, 0, 7] + table["size"].fillna(2), covariates=table
+    )
+    covariates, expected = (
+        model.network_inputs(X, covariates=table)[:, 20:22],
+        model.predict(X, covariates=table),
+    )
+    export.to_onnx(model, path := tmp_path / "model.onnx")
+    found = onnxruntime.InferenceSession(path).run(None, {"X": X, "covariates": covariates})[0]
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)
+    export.to_c(model, tmp_path / "net.c")
+    subprocess.run(
+        [COMPILERS[0], *STRICT, "-shared", "-fPIC", "net.c", "-o", "net.so"],
+        cwd=tmp_path,
+        check=True,
+    )
+    library, rows = ctypes.CDLL(str(tmp_path / "net.so")), np.c_[X[:, 0], covariates]
+    library.net_predict_batch(address(rows), ctypes.c_size_t(len(X)), address(found))
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-4)

@@ -124,4 +124,4 @@ def test_a_process_network_has_a_slope_for_each_sample():
     expected = approx_fprime(X.ravel(), lambda x: model.predict(x.reshape(X.shape))[0])
     np.testing.assert_allclose(model.input_gradients(X), expected.reshape(X.shape), atol=1e-6)
     with pytest.raises(ValueError, match="one grid"):
-        model.input_gradients(wave_data([16, 17])[0])
+        model.input_gradients(wave_data([16, 17])[0], [range(16), range(17)])

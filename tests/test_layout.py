@@ -67,7 +67,9 @@ def test_models_and_exports_need_no_scikit_learn():
 
 def test_libraries_are_declared_and_used_by_their_public_names():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = [project["optional-dependencies"][e] for e in ("audio", "files", "onnx", "plot")]
+    extras = [
+        project["optional-dependencies"][e] for e in ("audio", "dask", "files", "onnx", "plot")
+    ]
     declared = {re.match(r"[\w-]+", line)[0] for line in sum(extras, project["dependencies"])}
     names = {name for _, name in imports() if not is_ours(name)}
     libraries = {name.split(".")[0] for name in names} - sys.stdlib_module_names

@@ -51,6 +51,8 @@ COMPARISONS = {
     "huber": "losses",
     "poisson": "losses",
     "curves": "curves",
+    "curve_growth": "curves",
+    "expansion": "curves",
     "speech": "speech",
 }
 

@@ -74,6 +74,10 @@ def quick(data: Path) -> None:
     ratios = {}
     for name in _TABLES:
         split, has_classes = split_table(data, name, 0), name in CLASSIFICATION
+        # The peer fails on a column without any value.
+        split = _with_inputs(
+            split, partial(pd.DataFrame.filter, items=split.X.dropna(axis=1, how="all").columns)
+        )
         text = dict.fromkeys(split.X.select_dtypes(exclude=["number", "bool"]), "category")
         peer = HistGradientBoostingClassifier if has_classes else HistGradientBoostingRegressor
         theirs = _measure(peer(random_state=0), _with_inputs(split, lambda X, t=text: X.astype(t)))

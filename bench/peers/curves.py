@@ -5,9 +5,11 @@ aeon pins its own library versions. Set AEON_PYTHON to the Python of an environm
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -20,21 +22,33 @@ from fastqnn.datasets import read_curves
 from fastqnn_kernels.signals.bases import BASES
 
 from ..suite.workloads import make_curves
-from .timing import CORES, duration, heading, race, ratio, row
+from .timing import CORES, duration, geometric_mean, heading, race, ratio, row, seconds
 
-SETS = ("JapaneseVowels", "BasicMotions", "GunPoint", "OSULeaf", "Coffee", "Tecator")
+SETS = (
+    *("Adiac", "BasicMotions", "Beef", "Coffee", "ECG200", "ECGFiveDays", "FaceFour", "GunPoint"),
+    *("JapaneseVowels", "Lightning7", "Meat", "MoteStrain", "OSULeaf", "Plane", "PowerCons"),
+    *("Strawberry", "SwedishLeaf"),
+)
+#: No default was chosen on them.
+SET_ASIDE = SETS[1::3]
 _MINIROCKET = """
-import json, sys, time, numpy as np
+import json, pickle, sys, time
 from aeon.classification.convolution_based import MiniRocketClassifier
 from aeon.regression.convolution_based import MiniRocketRegressor
-X, y, X_test = np.load(sys.argv[1]).values()
-kind = MiniRocketRegressor if y.dtype.kind == "f" else MiniRocketClassifier
-for _ in range(2):  # the first round compiles
+import numpy as np
+def run(X, y, X_test, seed):
+    kind = MiniRocketRegressor if y.dtype.kind == "f" else MiniRocketClassifier
     start = time.perf_counter()
-    model = kind(random_state=0, n_jobs=int(sys.argv[2])).fit(X, y)
-    fitted = time.perf_counter()
-    predicted = model.predict(X_test).tolist()
-print(json.dumps([predicted, fitted - start, time.perf_counter() - fitted]))
+    model = kind(random_state=seed, n_jobs=int(sys.argv[2])).fit(X, y)
+    predicted, times = model.predict(X_test).tolist(), [time.perf_counter() - start]
+    for _ in range(9):
+        start = time.perf_counter()
+        model.predict(X_test[:1])
+        times.append(time.perf_counter() - start)
+    return predicted, times[0], min(times[1:])
+sets = [[*map(np.array, arrays)] for arrays in pickle.load(open(sys.argv[1], "rb"))]
+# The first round compiles.
+print(json.dumps([[run(*arrays, seed) for seed in (0, 0, 1, 2)][1:] for arrays in sets]))
 """
 
 
@@ -46,9 +60,11 @@ def _resampled(cases: list[NDArray], length: int) -> NDArray:
     )
 
 
-def _minirocket(X: NDArray, y: NDArray, X_test: NDArray) -> list:
+def _minirocket(sets: list) -> list:
     with tempfile.TemporaryDirectory() as folder:
-        np.savez(path := Path(folder, "set.npz"), X, y, X_test)
+        (path := Path(folder, "sets")).write_bytes(
+            pickle.dumps([[a.tolist() for a in s] for s in sets])
+        )
         command = [
             os.environ.get("AEON_PYTHON", sys.executable),
             "-c",
@@ -63,11 +79,11 @@ def _score(truth: NDArray, predicted: NDArray) -> float:
     return (
         np.sqrt(np.mean((truth - predicted) ** 2))
         if truth.dtype.kind == "f"
-        else np.mean(truth == predicted)
+        else 100 * np.mean(truth != predicted)
     )
 
 
-def _expansion_speed() -> None:
+def expansion() -> None:
     heading(
         "Expansion of 3 channels x 200 samples in 20 terms", "curves", "NumPy", "fastqnn", "ratio"
     )
@@ -99,41 +115,81 @@ def _expansion_speed() -> None:
         row(label, duration(theirs), duration(mine), ratio(theirs, mine))
 
 
+def _ours(kind: type, train, test, seed: int) -> tuple:
+    model, found = kind(random_state=seed), []
+    took = seconds(lambda: found.append(model.fit(*train).predict(test)))
+    return found[0], took, min(seconds(partial(model.predict, test[:1])) for _ in range(9))
+
+
 def curves(data: Path) -> None:
     heading(
-        "Curves: test accuracy (RMSE for Tecator), then the times to fit and to predict",
-        "set",
-        "fastqnn",
-        "1-NN",
-        "MiniRocket",
-        "fastqnn times",
-        "MiniRocket times",
-    )
-    scores = []
-    for name in SETS:
-        train, test = (
-            read_curves(next((data / "curves" / name).glob(f"*_{part}.*")))
-            for part in ("TRAIN", "TEST")
-        )
-        is_regression = train.has_classes is False
-        kind = ProcessRegressor if is_regression else ProcessClassifier
-        models = [kind(random_state=seed).fit(*train[:2]) for seed in range(5)]
-        times = race(partial(models[0].fit, *train[:2]), partial(models[0].predict, test.cases))
+        "Errors in % (RMSE for Tecator), and speed over MiniRocket's. * marks those set aside",
+        "set", "fastqnn", "MiniRocket", "1-NN", "fit and predict", "one curve",
+    )  # fmt: skip
+    names, results, even = (*SETS, "Tecator"), {}, []
+    halves = [
+        [read_curves(next((data / "curves" / n).glob(f"*_{part}.*"))) for part in ("TRAIN", "TEST")]
+        for n in names
+    ]
+    for train, test in halves:
         length = max(case.shape[1] for case in train.cases)
-        X, X_test = _resampled(train.cases, length), _resampled(test.cases, length)
-        nearest = (KNeighborsRegressor if is_regression else KNeighborsClassifier)(1)
-        nearest.fit(X.reshape(len(X), -1), train.targets)
-        rocket, *rocket_times = _minirocket(X, train.targets, X_test)
-        found = [
-            np.mean([_score(test.targets, model.predict(test.cases)) for model in models]),
-            _score(test.targets, nearest.predict(X_test.reshape(len(X_test), -1))),
-            _score(test.targets, np.array(rocket)),
-        ]
-        scores += [] if is_regression else [found]
-        row(
-            name,
-            *(f"{value:.3f}" for value in found),
-            *(", ".join(map(duration, t)) for t in (times, rocket_times)),
+        even.append(
+            (_resampled(train.cases, length), train.targets, _resampled(test.cases, length))
         )
-    row("**mean accuracy**", *(f"**{value:.3f}**" for value in np.mean(scores, axis=0)), "", "")
-    _expansion_speed()
+    for name, (train, test), (X, y, X_test), rocket in zip(
+        names, halves, even, _minirocket(even), strict=True
+    ):
+        kind, nearest = (
+            (ProcessClassifier, KNeighborsClassifier(1))
+            if name in SETS
+            else (ProcessRegressor, KNeighborsRegressor(1))
+        )
+        given = (train[:2], test.cases) if name == "JapaneseVowels" else ((X, y), X_test)
+        ours = [_ours(kind, *given, seed) for seed in (0, 0, 1, 2)][1:]
+        errors = [
+            np.mean([_score(test.targets, np.array(run[0])) for run in runs])
+            for runs in (ours, rocket)
+        ]
+        errors.append(
+            _score(
+                test.targets,
+                nearest.fit(X.reshape(len(X), -1), y).predict(X_test.reshape(len(X_test), -1)),
+            )
+        )
+        speeds = np.divide(
+            *(np.median([run[1:] for run in runs], axis=0) for runs in (rocket, ours))
+        )
+        results[name] = [*errors, *speeds]
+        row(
+            name + " *" * (name in SET_ASIDE),
+            *(f"{e:.2f}" for e in errors),
+            *(f"{s:.1f}x" for s in speeds),
+        )
+    for title, chosen in (("all classes", SETS), ("set aside", SET_ASIDE)):
+        columns = np.transpose([results[name] for name in chosen])
+        row(
+            f"**{title}**",
+            *(f"**{c.mean():.2f}**" for c in columns[:3]),
+            *(f"**{geometric_mean(c):.1f}x**" for c in columns[3:]),
+        )
+
+
+def curve_growth() -> None:
+    heading(
+        "A default fit of one channel",
+        "curves x samples",
+        "time",
+        "peak of NumPy's memory, with the curves",
+    )
+    for shape in ((500, 500), (5000, 500), (50_000, 500), (500, 5000)):
+        tracemalloc.start()
+        X = np.random.default_rng(0).normal(size=shape).cumsum(axis=1)
+        took = seconds(
+            partial(ProcessClassifier(random_state=0).fit, X, np.diff(X).max(axis=1) > 3)
+        )
+        row(
+            f"{shape[0]:,} x {shape[1]:,}",
+            duration(took),
+            f"{tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB",
+        )
+        tracemalloc.stop()

@@ -17,7 +17,7 @@ from fastqnn import QNNClassifier, QNNRegressor
 from .timing import geometric_mean, heading, row
 
 #: Seeds below these were used to find faults.
-SEEDS = range(1000, 1100)
+SEEDS = range(2000, 2100)
 _TEST_ROWS = 3000
 # Errors under this, in deviations of the target or in nats, count as equal.
 _FLOOR = 0.02

@@ -2,6 +2,7 @@
 
 import cProfile
 import pstats
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,8 @@ from fastqnn import QNNRegressor
 from .real_data import Split
 from .real_tables import NOISE_FREE, REGRESSION, SET_ASIDE, split_table
 from .timing import geometric_mean, heading, row
+
+warnings.filterwarnings("ignore", category=UserWarning)
 
 
 def _as_numbers(split: Split) -> Split:

@@ -16,10 +16,11 @@ from fastqnn_kernels.settings import Goal, Stopping
 
 from .._fit.automatic import deep_widths
 from .._fit.encoding import tame
-from .._fit.error_bars import spread_of_run
+from .._fit.error_bars import held_out_errors, spread_of_run
 from .._fit.lesson import Learner
 from .._fit.plan import Plan
 from .._fit.problem import Problem, middle_last
+from .._fit.readouts import train_on_curves
 from .._fit.reporting import Reporter
 from .._fit.solvers.base import Solver
 from .._fit.solvers.genetic import GeneticSolver
@@ -48,6 +49,7 @@ class NetworkEstimator(Saveable):
     _recorded = ("history_", "n_iter_", "stop_reason_", "alpha_", "n_members_", "_start_jumps")
     _has_classes: ClassVar[bool]
     _losses: ClassVar[dict[str, type[Squared]]]
+    _usual_scaling: ClassVar[str] = "standard"
     _front_ends: ClassVar[tuple[type, ...]] = (Numbers, Columns)
 
     loss: str
@@ -163,19 +165,23 @@ class NetworkEstimator(Saveable):
         if isinstance(init, Network) and init.n_inputs == front_end.width:
             samples = samples._replace(X=fill_new_gaps(front_end, init, samples.X))
         rng, is_open, survey = checks.make_rng(self.random_state), self._is_open(alpha), None
+        whole, n_narrow = (samples, validation), front_end.n_narrow
+        if is_wide := n_narrow < front_end.width:
+            samples = samples.first_columns(n_narrow)
+            validation = validation and validation.first_columns(n_narrow)
+        is_open = is_open and not (
+            isinstance(front_end, Basis) and n_narrow == front_end.n_coefficients
+        )
         is_plain = not (front_end.n_categories.any() or np.isnan(samples.X.min()))
         if is_open or not (is_plain or isinstance(init, Network)):
-            if self.scaling != "standard":
+            if self.scaling not in ("standard", self._usual_scaling):
                 raise ValueError(
                     f"Categories and gaps need scaling='standard', got {self.scaling!r}."
                 )
             survey = Survey(samples, front_end.n_categories, rng)
             samples = tame(samples, survey, front_end.input_names, is_open and self.loss != "huber")
         # Weights count as repeats, but not to the point of dwarfing the damping or overflowing.
-        memory, unit = (
-            memory_of(samples),
-            samples.weights.sum() / (far_rows.n_samples if far_rows else len(samples.X)),
-        )
+        unit = samples.weights.sum() / (far_rows.n_samples if far_rows else len(samples.X))
         if alpha is not None and 1e-3 <= unit <= 1e3:
             unit = 1.0
         if unit != 1:
@@ -198,7 +204,12 @@ class NetworkEstimator(Saveable):
             survey, is_open, far_rows and far_rows._replace(unit=unit),
         )  # fmt: skip
         with Reporter(self.callback, self.verbose) as reporter:
-            trained = train(plan, None if alpha is None else alpha / unit, rng, reporter)
+            if is_wide:
+                wide = [own.X[:, n_narrow:] for own in whole if own]
+                front_end, trained = train_on_curves(plan, front_end, wide, rng, reporter)
+            else:
+                trained = train(plan, None if alpha is None else alpha / unit, rng, reporter)
+        memory = memory_of(whole[0]._replace(X=whole[0].X[:, : front_end.width]))
         self.history_ = {
             name: values * unit if name in ("error", "variance", "alpha") else values
             for name, values in trained.history.items()
@@ -206,10 +217,15 @@ class NetworkEstimator(Saveable):
         self.n_iter_, self.stop_reason_ = len(self.history_["error"]), trained.stop_reason
         self.alpha_, self.n_members_ = float(trained.alpha * unit), len(trained.network.widths)
         shape = problem.goal.start_jumps[:, :1], sum(trained.network.widths[0])
-        self._start_jumps = np.repeat(*shape, axis=1) if is_open else problem.goal.start_jumps
+        self._start_jumps = (
+            np.repeat(*shape, axis=1) if is_open or is_wide else problem.goal.start_jumps
+        )
         spread: Any = None
-        if trained.held_out is not None:
-            spread = calibrate(*trained.held_out, front_end.n_categories == 0)
+        if not self._has_classes and trained.scored is not None:
+            errors = held_out_errors(trained.network, trained.samples, *trained.scored)
+            spread = calibrate(
+                trained.samples, errors, front_end.n_categories == 0, front_end.width
+            )
         elif not self._has_classes:
             rows, penalty = (samples, trained.alpha) if validation is None else (validation, None)
             spread = spread_of_run(trained.network, rows, penalty, front_end.n_categories == 0)
@@ -280,10 +296,14 @@ class NetworkEstimator(Saveable):
 
     def _is_open(self, alpha: float | None) -> bool:
         """Whether nothing that the user has set says what kind of network to train."""
-        plain = {"n_hidden": "auto", "activation": "tanh", "scaling": "standard", "solver": "lm"}
+        plain = {
+            "n_hidden": "auto",
+            "activation": "tanh",
+            "scaling": self._usual_scaling,
+            "solver": "lm",
+        }
         return (
             alpha is None
-            and self._front_ends != (Basis,)
             and all(
                 isinstance(getattr(self, k), str) and getattr(self, k) == v
                 for k, v in plain.items()

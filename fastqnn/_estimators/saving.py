@@ -12,6 +12,7 @@ import fastqnn
 
 from .._io.archive import write_archive
 from .._model.file import FORMAT_VERSION, Codec, reading
+from .._model.sampling import check_times
 from .._support.rules import check_settings
 
 
@@ -68,6 +69,9 @@ def _encode(codec: Codec, owner: Any) -> dict[str, Any]:
         settings["callback"] = None
     if isinstance(settings.get("random_state"), np.random.Generator | np.random.RandomState):
         settings["random_state"] = None
+    if settings.get("domain") is not None and not isinstance(settings["domain"][0], int | float):
+        # Dates are saved as the seconds that they stand for.
+        settings["domain"] = tuple(check_times(settings["domain"], 2, "domain").tolist())
     recorded = [key for key in owner._recorded if key in vars(owner)]
     return {
         "class": name,

@@ -12,7 +12,7 @@ from .._support.workers import Workers
 from .contest import Candidate, Contest
 from .encoding import Features, choose_features
 from .plan import Plan, Trained
-from .precise import EVIDENCE_ROWS, MOST_FEATURES, MOST_OUTPUTS, fit_precisely
+from .precise import MOST_FEATURES, MOST_OUTPUTS, fit_precisely
 from .reporting import Reporter
 from .schedule import batch_schedule, exact_schedule, linear_schedule
 from .solvers.levenberg_marquardt import LevenbergMarquardt
@@ -73,9 +73,7 @@ def _enter_precise(contest: Contest, features: Features, plan: Plan) -> bool:
     )
     if found is not None:
         contest.add(Candidate(found, span.start, _SMOOTH, found.outputs))
-    now = contest.least_losses()
-    has_reached_noise = (now < best) & (now > _CLEAN) & (len(training) <= EVIDENCE_ROWS)
-    return bool(((now < np.minimum(best / 30, 1e-5)) | has_reached_noise).all())
+    return bool((contest.least_losses() < np.minimum(best / 30, 1e-5)).all())
 
 
 def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
@@ -87,7 +85,10 @@ def _enter_networks(contest: Contest, features: Features, plan: Plan) -> None:
         narrowed = (max(2, min(widths[0], _MOST_FIRST_WEIGHTS // (end - first))), *widths[1:])
         return plan._replace(problem=features.applied(plan.problem, narrowed, slice(first, end)))
 
-    first, end = features.n_idle * (10 * features.n_plain > n_rows), len(features.encoder)
+    first, end = (
+        features.n_idle * (30 * features.n_plain > contest.folds.n_observations),
+        len(features.encoder),
+    )
     if n_rows >= _FEWEST_FOR_BATCHES and end - first <= 3 * n_rows:
         deep = kind(deep_widths(shape.n_outputs), first, end)
         contest.enter(deep, batch_schedule(deep), first, _STEPPED)
@@ -187,5 +188,5 @@ def fit_automatically(
             rows=left, never_held_out=folds.never_held_out[kept[folds.never_held_out]]
         )
         return fit_automatically(screened, folds, rng, reporter, is_screened=True)
-    held_out = None if plan.samples.has_classes else (plan.samples, contest.errors())
-    return Trained(network, leader.history, leader.stop_reason, leader.alpha, held_out)
+    scored = contest.rows, contest.expected
+    return Trained(network, leader.history, leader.stop_reason, leader.alpha, scored, plan.samples)

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastqnn_kernels.data.blend import blend_weights
-from fastqnn_kernels.data.calibration import Errors
 from fastqnn_kernels.data.folds import Folds
 from fastqnn_kernels.model.architecture import Member
 
@@ -15,11 +14,12 @@ from .error_bars import leave_one_out
 from .path import MOST_HELD_OUT, Walk
 from .plan import Plan
 from .precise import Precise
+from .problem import Problem
 from .reporting import Reporter
 from .schedule import Schedule, fine_schedule
 
 # A smaller share of the blend is not worth its time at prediction.
-_LEAST_WEIGHT = 0.03
+LEAST_WEIGHT = 0.03
 
 
 class Candidate(NamedTuple):
@@ -30,6 +30,21 @@ class Candidate(NamedTuple):
     rank: int
     #: Linear outputs on the scored rows.
     outputs: NDArray
+
+
+def scaled_targets(
+    problem: Problem, targets: NDArray, weights: NDArray, rows: NDArray | slice = slice(None)
+) -> tuple[NDArray, NDArray]:
+    """Those of some rows, (K, M); and the best constant for all of them, as linear outputs."""
+    n_outputs, (offset, scale, _) = problem.architecture.n_outputs, problem.outputs
+    if problem.has_classes:
+        scaled = (targets[rows, None] == np.arange(n_outputs)).astype(float)
+        shares = np.maximum(np.bincount(targets, weights, n_outputs) / weights.sum(), 1e-12)
+        constant = np.log(shares) if problem.loss.link == "softmax" else shares
+    else:
+        scaled = (problem.loss.stored(targets[rows]) - offset) / scale
+        constant = (problem.loss.natural.offset - offset) / scale
+    return scaled, constant * problem.architecture.output_bias
 
 
 class Contest:
@@ -48,17 +63,9 @@ class Contest:
         self.scored = [
             rows[:: 1 + len(rows) // MOST_HELD_OUT] for rows in folds.rows[: plan.n_members]
         ]
-        self.rows, n_outputs = np.concatenate(self.scored), problem.architecture.n_outputs
+        self.rows = np.concatenate(self.scored)
         self.weights = weights[self.rows]
-        if problem.has_classes:
-            self.targets = (targets[self.rows, None] == np.arange(n_outputs)).astype(float)
-            shares = np.maximum(np.bincount(targets, weights, n_outputs) / weights.sum(), 1e-12)
-            self.constant = np.log(shares) if problem.loss.link == "softmax" else shares
-        else:
-            offset, scale, _ = problem.outputs
-            self.targets = (problem.loss.stored(targets[self.rows]) - offset) / scale
-            self.constant = (problem.loss.natural.offset - offset) / scale
-        self.constant *= problem.architecture.output_bias
+        self.targets, self.constant = scaled_targets(problem, targets, weights, self.rows)
 
     @property
     def is_ended(self) -> bool:
@@ -78,10 +85,7 @@ class Contest:
             problem = plan.problem._replace(dtype=np.dtype(np.float64))
             plan = plan._replace(problem=problem, stopping=plan.stopping._replace(tol=0))
             walk = self.walk(plan, fine_schedule(plan, walk.alpha), walk)
-        outputs = [
-            np.tile(self.constant, (len(rows), 1)) if found is None else found
-            for rows, found in zip(self.scored, walk.held_out_outputs(self.scored), strict=True)
-        ]
+        outputs = walk.held_out_outputs(self.scored)
         self.add(Candidate(walk, first_input, rank, np.concatenate(outputs)))
 
     def add(self, candidate: Candidate) -> None:
@@ -127,17 +131,10 @@ class Contest:
         shares = np.abs(errors).mean(axis=0) / (np.abs(misses).mean(axis=0) + 1e-300)
         return self.targets + np.clip(shares, 0.3, 1) * misses
 
-    def errors(self) -> Errors:
-        """Those that the finished blend should make on new rows."""
-        problem = self.plan.problem
-        means = self.expected * problem.outputs.scale + problem.outputs.offset
-        means = np.exp(means) if problem.loss.output_activation == "exp" else means
-        return Errors(self.rows, means, self.plan.samples.targets[self.rows] - means)
-
     def finish(self) -> tuple[list[Member], Walk | Precise]:
         """Members of one depth whose mean is the blend, and the walk that counts most in it."""
         weights = self.blend()
-        if not (is_kept := weights.max(axis=1) >= _LEAST_WEIGHT).all():
+        if not (is_kept := weights.max(axis=1) >= LEAST_WEIGHT).all():
             self.candidates = [
                 self.candidates[n] for n in np.flatnonzero(is_kept)
             ] or self.candidates[:1]

@@ -33,6 +33,12 @@ def errors_on(network: Network, samples: Samples) -> Errors:
     return Errors(rows, means, samples.targets[rows] - means)
 
 
+def held_out_errors(network: Network, samples: Samples, rows: NDArray, outputs: NDArray) -> Errors:
+    means = outputs * network.output_scale + network.output_offset
+    means = np.exp(means) if network.output_activation == "exp" else means
+    return Errors(rows, means, samples.targets[rows] - means)
+
+
 def _left_out(member: Network, samples: Samples, alpha: float) -> NDArray:
     member = member._changed(dtype=np.float64)
     means, problem = member(samples.X, n_jobs=1), Problem.of(member, member.n_levels > 1)
@@ -79,7 +85,7 @@ def _spread(network: Network, samples: Samples, alpha: float | None, is_number: 
             # The rows also chose where the network is made linear. That matters neither where
             # they have no say in their own predictions, nor where they have all of it.
             found = found._replace(errors=errors * (1 + 1.3 * kept * (1 - kept)))
-        return calibrate(samples, found, is_number)
+        return calibrate(samples, found, is_number, network.n_inputs)
 
 
 def spread_of_run(

@@ -153,21 +153,21 @@ class Walk:
                 break
         # A member that never left its flat start would only dilute those that did.
         errors, flat = np.array([member.error for member in self.best.members]), max(losses)
-        if errors.min() < 0.3 * flat:
+        if (entries[0].is_probe or before) and errors.min() < 0.3 * flat:
             learned = [member for member in self.best.members if member.error < 0.6 * flat]
             self.best = self.best._replace(members=learned)
         return self
 
-    def held_out_outputs(self, scored: list[NDArray]) -> list[NDArray | None]:
+    def held_out_outputs(self, scored: list[NDArray]) -> list[NDArray]:
         """For some rows of each fold, the linear outputs of the members that left it out."""
-        found: list[NDArray | None] = []
+        found = []
         for fold, rows in enumerate(scored):
             own = [
                 m.parameters for m in self.best.members if m.number % len(self.folds.rows) == fold
             ]
-            found.append(
-                self.plan.problem.linear_outputs(own, self.plan.samples.X[rows]) if own else None
-            )
+            # The others stand in for a member that was dropped, as they will in the network.
+            own = own or [member.parameters for member in self.best.members]
+            found.append(self.plan.problem.linear_outputs(own, self.plan.samples.X[rows]))
         return found
 
     def members(self, may_train: bool) -> list[Member]:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastqnn_kernels.data.calibration import Errors
 from fastqnn_kernels.data.features import Survey
 from fastqnn_kernels.data.samples import Samples
 from fastqnn_kernels.settings import Stopping
@@ -59,5 +58,8 @@ class Trained(NamedTuple):
     history: History
     stop_reason: str
     alpha: float
-    #: For values, if rows were held out: all the rows, and the errors on those.
-    held_out: tuple[Samples, Errors] | None = None
+    #: If rows were held out: their numbers, and linear outputs as the network would give them for
+    #: new rows, in scaled units.
+    scored: Any = None
+    #: The rows that those numbers refer to.
+    samples: Any = None

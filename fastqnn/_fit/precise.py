@@ -13,7 +13,7 @@ from .run import History
 
 MOST_FEATURES, MOST_OUTPUTS = 30, 16
 # The evidence costs the cube of its rows. The first few show whether more are worth it.
-_FIRST_ROWS, EVIDENCE_ROWS, _MOST_ROWS = 120, 300, 8000
+_FIRST_ROWS, _EVIDENCE_ROWS, _MOST_ROWS = 120, 300, 8000
 # The share of the variance that so few rows leave of a smooth function.
 _SMOOTH = 0.01
 
@@ -89,7 +89,7 @@ def fit_precisely(
             second = choose_shape(U[some], y[some], shape.loosened())
             shape = second[2] if second[0] < misfit else shape
         if len(U) > _FIRST_ROWS:
-            shape = choose_shape(U[order[:EVIDENCE_ROWS]], y[order[:EVIDENCE_ROWS]], shape)[2]
+            shape = choose_shape(U[order[:_EVIDENCE_ROWS]], y[order[:_EVIDENCE_ROWS]], shape)[2]
         layers, left_out, ridge = solve(U, y, sizes, shape, rng)
         # The shape was chosen on these rows too, which flatters them.
         left_out = y + (left_out - y) * len(U) / (len(U) - n_chosen)

@@ -34,7 +34,7 @@ def _capacity(n_inputs: int) -> int:
 
 def _blurred_memory(rows: NDArray, n_rows: int, weight: float) -> Memory:
     with single_threaded_blas():
-        inputs = blurred(rows.astype(np.float64), rows[:0], np.random.default_rng(0))
+        inputs = blurred(rows, rows[:0], np.random.default_rng(0))
     return Memory(inputs, n_rows, weight)
 
 
@@ -134,7 +134,9 @@ def _spread(network: Network, memory: Memory, is_number: NDArray) -> Spread:
     errors = memory.errors * np.sqrt(memory.usual_loss)
     samples = Samples(memory.inputs, means + errors, np.ones(len(means)))
     with single_threaded_blas():
-        return calibrate(samples, Errors(np.arange(len(means)), means, errors), is_number)
+        return calibrate(
+            samples, Errors(np.arange(len(means)), means, errors), is_number, network.n_inputs
+        )
 
 
 def _begun(model: Model, learner: Learner, rng: np.random.Generator) -> tuple[Memory, Any]:
@@ -172,7 +174,7 @@ def _remembered(
         chosen = rng.permutation(n_new)[:count]
         stay = rng.permutation(len(inputs))[: min(capacity - count, memory.n_rows)]
         others = np.r_[np.delete(batch.X, chosen, 0)[:capacity], inputs[: max(0, 64 - n_new)]]
-        inputs = np.r_[inputs[stay], blurred(batch.X[chosen].astype(np.float64), others, rng)]
+        inputs = np.r_[inputs[stay], blurred(batch.X[chosen], others, rng)]
         kept = None if errors is None else np.r_[kept[stay], errors[chosen]]
     return replace(
         memory,

@@ -86,7 +86,8 @@ def _series(text: str, separator: str | None, parsed: dict[str, NDArray]) -> NDA
 
 def _ts_fields(line: str, timed: bool, labelled: bool) -> tuple[list[str], str]:
     channels = _CHANNEL_BREAK.split(line) if timed else line.split(":")
-    label = channels.pop().strip() if labelled and len(channels) > 1 else ""
+    is_spare = len(channels) > 1 and not channels[-1].strip()
+    label = channels.pop().strip() if (labelled or is_spare) and len(channels) > 1 else ""
     return channels, label
 
 
@@ -98,9 +99,10 @@ def _ucr_fields(line: str, separator: str | None) -> tuple[list[str], str]:
 
 def _ts_case(channels: list[str], parsed: dict[str, NDArray]) -> NDArray:
     series = [_series(channel, ",", parsed) for channel in channels]
-    if len({len(values) for values in series}) > 1:
-        raise ValueError("its channels differ in length")
-    return np.array(series)
+    case = np.full((len(series), max(map(len, series))), np.nan)
+    for row, values in zip(case, series, strict=True):
+        row[: len(values)] = values
+    return case
 
 
 def _ucr_case(rest: list[str], label: str, separator: str | None, parsed: dict) -> NDArray:
@@ -129,6 +131,29 @@ def _read_header(lines: list[tuple[int, str]], path: object) -> tuple[dict[str, 
     raise ValueError(f"{path} has no @data line.")
 
 
+def _as_plain_rows(lines: list[tuple[int, str]], separator: str | None) -> list[tuple[int, str]]:
+    """Without the titles above them, and with decimal points."""
+
+    def is_title(line: str) -> bool:
+        cells = [cell.strip().strip('"') for cell in line.split(separator)[1:]]
+        filled = [cell for cell in cells if not _GAP.match(cell)]
+        return 2 * sum(is_number(cell.replace(",", ".")) for cell in filled) <= len(filled)
+
+    n_titles = next((n for n, (_, line) in enumerate(lines[:20]) if not is_title(line)), 0)
+    if separator not in ("\t", ";"):
+        return lines[n_titles:]
+    rows = ((number, *line.partition(separator)) for number, line in lines[n_titles:])
+    return [
+        (
+            number,
+            (label.replace(",", ".") if is_number(label.replace(",", ".")) else label)
+            + mark
+            + rest.replace(",", "."),
+        )
+        for number, label, mark, rest in rows
+    ]
+
+
 def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     """Read a `.ts` file, or text with one curve a line after its label."""
     text = read_text(path, encoding)[0]
@@ -140,8 +165,11 @@ def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     header, n_header_lines = _read_header(lines, path) if is_ts else ({}, 0)
     flags = {key for key, words in header.items() if words and words[0].lower() == "true"}
     labelled = not is_ts or bool(flags & {"@classlabel", "@targetlabel"})
-    classes = header["@classlabel"][1:] if "@classlabel" in flags else []
-    separator = next((mark for mark in "\t;," if lines and mark in lines[0][1]), None)
+    # Spaces part the labels there, and may also stand within one.
+    classes = " ".join(header["@classlabel"][1:] if "@classlabel" in flags else []).casefold()
+    separator = next((mark for mark in "\t;," if lines and mark in lines[-1][1]), None)
+    if not is_ts:
+        lines = _as_plain_rows(lines, separator)
     cases: list[NDArray] = []
     times, labels = [], []
     body, timed = lines[n_header_lines:], "@timestamps" in flags
@@ -186,12 +214,12 @@ def read_curves(path: str | os.PathLike, encoding: str | None = None) -> Curves:
     )
 
 
-def _check_case(case: NDArray, label: str, earlier: list, equal: dict, classes: list[str]) -> None:
+def _check_case(case: NDArray, label: str, earlier: list, equal: dict, classes: str) -> None:
     if earlier and len(case) != len(earlier[0]):
         raise ValueError(f"it has {len(case)} channels, but the first case has {len(earlier[0])}")
     if equal and earlier and case.shape != earlier[0].shape:
         raise ValueError(
             f"it has {case.shape[1]} samples, but @equalLength promises {earlier[0].shape[1]}"
         )
-    if classes and label not in classes:
+    if classes and f" {label.casefold()} " not in f" {classes} ":
         raise ValueError(f"the label {label[:40]!r} is not among those after @classLabel")

@@ -31,6 +31,7 @@ _PARTS = {
     "Numbers": "columns",
     "Columns": "columns",
     "Basis": "curves",
+    "Sliding": "curves",
     "Speech": "voices",
     "Voices": "voices",
 }

@@ -12,7 +12,7 @@ from .network import Network
 @dataclass(frozen=True, eq=False)
 class Memory:
     #: Made-up inputs that lie where the rows so far did. The network supplies their targets.
-    inputs: NDArray[np.float64]
+    inputs: NDArray[np.floating]
     #: Of the rows so far.
     n_rows: int
     weight: float

@@ -60,7 +60,7 @@ def fill_new_gaps(front_end: Any, network: Network, inputs: NDArray) -> NDArray:
     gaps = np.isnan(inputs)
     if network.encoder:
         gaps &= ~network.encoder.has_gaps
-    if not gaps.any() or front_end.takes != "table":
+    if not gaps.any() or front_end.takes == "speakers":
         return inputs
     names = [front_end.input_names[a] for a in np.flatnonzero(gaps.any(axis=0))[:10]]
     warnings.warn(
@@ -88,6 +88,11 @@ class FrontEnd:
     def n_categories(self) -> NDArray[np.intp]:
         """For each input; 0 for a number."""
         return np.zeros(self.width, np.intp)
+
+    @property
+    def n_narrow(self) -> int:
+        """The first inputs, which hidden units take. Any others have only a linear readout."""
+        return self.width
 
     def gradients_over_raw(self, gradients: NDArray) -> NDArray:
         """From slopes over the network's inputs, on the last axis."""

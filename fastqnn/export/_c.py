@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from fastqnn_kernels.model.spread import BEND, FARTHEST, PROBABILITIES, Spread
+from fastqnn_kernels.signals.sliding import LIMIT
 
 from .._io.atomic import replacing
 from ._parts import Parts, parts_of
@@ -23,6 +24,10 @@ _CLASS_DECLARATIONS = """
 /* From one row of outputs: the winner's place in {prefix}_labels, and each class's probability. */
 int {prefix}_best_class(const double *outputs);
 void {prefix}_probabilities(const double *outputs, double *probabilities);
+"""
+_GRADIENT_DECLARATION = """
+/* For one row: the slopes of each output, or class probability, over every input in turn. */
+int {prefix}_input_gradients(const double *x, double *gradients);
 """
 _SPREAD_DECLARATIONS = """
 /* For one row: a new observation's deviation, and its interval for a level between 0 and 1. */
@@ -113,6 +118,10 @@ def _index_tables(parts: Parts) -> list[str]:
         tables["sources"] = [source for source, _ in parts.sources]
     if any(parts.categories or ()):
         tables["first_category"] = np.cumsum([0, *map(len, parts.categories or ())])
+    if sliding := parts.curves and parts.curves.sliding:
+        times = [*sliding.times_of(parts.curves.length)]
+        tables |= {"groups": sliding.groups.ravel(), "group_starts": [t.start for t in times]}
+        tables["group_ends"] = [t.stop for t in times]
     if spread := parts.spread:
         tables |= {"spread_columns": spread.encoder.columns, "spread_outputs": spread.outputs}
         tables |= {"spread_n_ramps": spread.encoder.n_ramps, "is_bounded": spread.is_bounded}
@@ -191,6 +200,14 @@ def _source_fields(parts: Parts) -> dict[str, str]:
         "output_factor": np.exp(network.output_offset) if is_exponential else None,
         "output_scale": network.output_scale,
     }
+    curves = parts.curves
+    settings["N_CHANNELS"] = curves.n_channels if curves else 0
+    if curves:
+        settings |= {
+            "N_COVARIATES": parts.n_covariates, "N_CELLS": curves.n_cells // curves.n_channels,
+            "CELL_SIZE": curves.cell_size or 1, "IS_FALLING": bool(curves.is_falling),
+            "N_GROUPS": len(curves.sliding.groups) if curves.sliding else 0,
+        }  # fmt: skip
     if parts.spread:
         settings |= {
             "N_CENTRES": len(parts.spread.centres),
@@ -200,6 +217,13 @@ def _source_fields(parts: Parts) -> dict[str, str]:
     defines = [f"#define {name} {int(value)}" for name, value in settings.items()]
     tables = [_constant(name, values, real) for name, values in in_own_precision.items()]
     tables += [_constant(name, v, np.float64) for name, v in in_double.items() if v is not None]
+    if sliding := curves and curves.sliding:
+        tables += [
+            _constant("filters", sliding.weights, "f"),
+            _constant("filter_levels", sliding.levels, "f"),
+        ]
+        scaling = {"offsets": sliding.offsets, "scales": sliding.scales, "limit": LIMIT}
+        tables += [_constant(f"sliding_{name}", values, "d") for name, values in scaling.items()]
     tables += _index_tables(parts)
     series = f"#define POWER_SERIES(f) {_power_series(7 if single else 14)}"
     return {
@@ -243,6 +267,8 @@ def to_c(
     declarations = (
         _CLASS_DECLARATIONS.format(prefix=prefix) if parts.link.classes is not None else ""
     )
+    if has_gradients := not (parts.curves and parts.curves.sliding):
+        declarations += _GRADIENT_DECLARATION.format(prefix=prefix)
     if parts.spread:
         declarations += _SPREAD_DECLARATIONS.format(prefix=prefix)
     if texts["categories"]:
@@ -254,7 +280,7 @@ def to_c(
         "prefix": prefix,
         "PREFIX": prefix.upper(),
         "header": header.name,
-        "n_values": math.prod(parts.input_shape),
+        "n_values": math.prod(parts.input_shape) + parts.n_covariates,
         "n_outputs": parts.network.n_outputs,
         "declarations": declarations + "".join(f"\nextern {name}; /* UTF-8 */\n" for name in lists),
         "texts": _lines(
@@ -267,7 +293,8 @@ def to_c(
         return Template(files(__package__).joinpath(template).read_text()).substitute(fields)
 
     fields |= {
-        "gradients": filled("gradients.c.in"),
+        "gradients": filled("gradients.c.in") * has_gradients,
+        "curves": filled("curves.c.in") * bool(parts.curves),
         "spread": filled("spread.c.in") * bool(parts.spread),
     }
     with replacing(source) as source_file, replacing(header) as header_file:

@@ -16,44 +16,15 @@ from .. import __version__
 from .._io.atomic import replacing
 from .._model.model import NO_ERROR_BARS
 from .._model.network import Network
-from .._support.extras import require
+from ._graph import Graph
+from ._onnx_curves import curve_inputs
 from ._parts import Parts, parts_of
 
 _OPSET, _IR_VERSION = 17, 8
 
 
-class _Graph:
-    def __init__(self) -> None:
-        self.onnx = require("onnx", "onnx")
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
-
-    def type_of(self, dtype: DTypeLike) -> int:
-        return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-    def port(self, name: str, dtype: DTypeLike, *shape: int) -> Any:
-        return self.onnx.helper.make_tensor_value_info(name, self.type_of(dtype), ["rows", *shape])
-
-    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """Inputs are the names of earlier results, or arrays."""
-        names = []
-        for value in inputs:
-            if not isinstance(value, str):
-                label = f"constant{len(self.constants)}"
-                self.constants.append(self.onnx.numpy_helper.from_array(np.asarray(value), label))
-            names.append(value if isinstance(value, str) else label)
-        name = name or f"{operator.lower()}{len(self.nodes)}"
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [name], **attributes))
-        return name
-
-    def cast(self, value: str, source: DTypeLike, dtype: DTypeLike) -> str:
-        return (
-            value if np.dtype(source) == dtype else self.add("Cast", value, to=self.type_of(dtype))
-        )
-
-
 def _scaled_inputs(
-    graph: _Graph, parts: Parts, given: np.dtype
+    graph: Graph, parts: Parts, given: np.dtype
 ) -> tuple[str, str, tuple[str, np.dtype]]:
     """With 0 in each gap; the gaps, or an empty name; the unscaled inputs and their type."""
     network, x = parts.network, "X"
@@ -66,7 +37,7 @@ def _scaled_inputs(
     dtype = np.dtype(np.float32 if narrow else np.float64)
     x = graph.cast(x, given, dtype)
     if parts.basis is not None:
-        x = graph.add("Flatten", graph.add("MatMul", x, parts.basis))
+        x = curve_inputs(graph, parts, x, given)
     if parts.sources is not None:
         sources, periods = map(np.array, zip(*parts.sources, strict=True))
         x = graph.add("Gather", x, sources, axis=1)
@@ -86,7 +57,7 @@ def _scaled_inputs(
     return graph.cast(x, dtype, network.dtype), gaps, unscaled
 
 
-def _sums_of_ramps(graph: _Graph, encoder: Encoder, x: str, real: np.dtype) -> str:
+def _sums_of_ramps(graph: Graph, encoder: Encoder, x: str, real: np.dtype) -> str:
     ramps = np.zeros((len(encoder), max(1, encoder.n_ramps.max()), 3), real)
     ramps[np.arange(ramps.shape[1]) < encoder.n_ramps[:, None]] = encoder.ramps
     low, high, slopes = np.moveaxis(ramps, 2, 0)
@@ -97,7 +68,7 @@ def _sums_of_ramps(graph: _Graph, encoder: Encoder, x: str, real: np.dtype) -> s
     return graph.add("ReduceSum", graph.add("Mul", risen, slopes), np.array([2]), keepdims=0)
 
 
-def _features(graph: _Graph, parts: Parts, x: str, gaps: str) -> str:
+def _features(graph: Graph, parts: Parts, x: str, gaps: str) -> str:
     encoder, real = parts.network.encoder, parts.network.dtype
     if encoder is None:
         return x
@@ -125,7 +96,7 @@ def _features(graph: _Graph, parts: Parts, x: str, gaps: str) -> str:
     return graph.add("Where", gaps, encoder.fills.astype(real), features)
 
 
-def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], first: int, x: str) -> str:
+def _term(graph: Graph, network: Network, layers: tuple[Layer, ...], first: int, x: str) -> str:
     """Each layer's result is the sum of its levels; the next layer's weights make it their mean."""
     real, activation = network.dtype, "Tanh" if network.activation == "tanh" else "Sigmoid"
     share, end = 1.0, first + layers[0].weights.shape[1]
@@ -146,7 +117,7 @@ def _term(graph: _Graph, network: Network, layers: tuple[Layer, ...], first: int
     return graph.add("Gemm", x, (share * weights.T).astype(real), bias.astype(real))
 
 
-def _outputs(graph: _Graph, parts: Parts, x: str, given: np.dtype) -> str:
+def _outputs(graph: Graph, parts: Parts, x: str, given: np.dtype) -> str:
     network, dtype = parts.network, parts.network.dtype
     y = reduce(
         partial(graph.add, "Add"),
@@ -166,7 +137,7 @@ def _outputs(graph: _Graph, parts: Parts, x: str, given: np.dtype) -> str:
     return graph.cast(graph.add("Exp", y) if is_exponential else y, dtype, given)
 
 
-def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) -> list[Any]:
+def _class_outputs(graph: Graph, parts: Parts, labels: Any, dtype: np.dtype) -> list[Any]:
     if parts.link.name == "softmax":
         graph.add("Softmax", "outputs", name="probabilities", axis=1)
     else:
@@ -180,7 +151,7 @@ def _class_outputs(graph: _Graph, parts: Parts, labels: Any, dtype: np.dtype) ->
     return [graph.port("probabilities", dtype, len(labels)), graph.port("label", values.dtype)]
 
 
-def _distance_outside(graph: _Graph, spread: Spread, v: str, gaps: str) -> str:
+def _distance_outside(graph: Graph, spread: Spread, v: str, gaps: str) -> str:
     ends = np.array([0]), np.array([len(spread.is_bounded)]), np.array([1])
     counts = graph.add("And", graph.add("Not", graph.add("Slice", gaps, *ends)), spread.is_bounded)
     p = graph.add("Clip", graph.add("Slice", v, *ends), -FARTHEST, FARTHEST + 1)
@@ -194,7 +165,7 @@ def _distance_outside(graph: _Graph, spread: Spread, v: str, gaps: str) -> str:
     return graph.add("Clip", e, 0.0, FARTHEST)
 
 
-def _error_bars(graph: _Graph, parts: Parts, x: str, level: float, given: np.dtype) -> list[Any]:
+def _error_bars(graph: Graph, parts: Parts, x: str, level: float, given: np.dtype) -> list[Any]:
     spread, double = parts.spread, np.dtype(np.float64)
     if spread is None:
         raise ValueError(NO_ERROR_BARS)
@@ -231,7 +202,7 @@ def to_onnx(
     float64 keeps a feature with a large offset intact; float32 is faster. With `interval`, a level
     such as 0.9, a regressor's graph also gives `std`, `low` and `high`.
     """
-    parts, given, graph = parts_of(model), np.dtype(input_dtype), _Graph()
+    parts, given, graph = parts_of(model), np.dtype(input_dtype), Graph()
     if given not in (np.float32, np.float64):
         raise ValueError(f"input_dtype must be float32 or float64, got {given}.")
     parts = parts.computing_in(
@@ -250,6 +221,7 @@ def to_onnx(
     if parts.link.classes is not None:
         outputs += _class_outputs(graph, parts, parts.link.classes, given)
     inputs = [graph.port("X", given, *parts.input_shape)]
+    inputs += [graph.port("covariates", given, parts.n_covariates)] * (parts.n_covariates > 0)
     proto = helper.make_model(
         helper.make_graph(graph.nodes, "fastqnn", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],

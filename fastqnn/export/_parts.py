@@ -26,6 +26,8 @@ class Parts(NamedTuple):
     takes_any_gap: bool = False
     #: (time, terms): from one channel's samples to its coefficients.
     basis: NDArray | None = None
+    #: The front end that it comes from.
+    curves: Any = None
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -33,7 +35,11 @@ class Parts(NamedTuple):
             return (self.sources[-1][0] + 1,)
         if self.basis is None:
             return (self.network.n_inputs,)
-        return (self.network.n_inputs // self.basis.shape[1], len(self.basis))
+        return (self.curves.n_channels, len(self.basis))
+
+    @property
+    def n_covariates(self) -> int:
+        return self.curves.n_narrow - self.curves.n_coefficients if self.curves else 0
 
     @property
     def terms(self) -> list[tuple[Layer, ...]]:

@@ -207,6 +207,15 @@ class Kernels(Protocol):
     def cut_frames(
         self, signal: NDArray, starts: NDArray, window: NDArray, emphasis: float
     ) -> NDArray: ...
+    def slide(
+        self,
+        curves: NDArray,
+        groups: NDArray,
+        weights: NDArray,
+        levels: NDArray,
+        out: NDArray,
+        count_threads: Callable[[], int],
+    ) -> None: ...
     def linear_prediction(self, frames: NDArray, order: int) -> NDArray: ...
     def cepstra(
         self,

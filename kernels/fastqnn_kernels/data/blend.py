@@ -2,7 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
+from scipy.optimize import minimize_scalar, nnls
 from scipy.special import log_softmax, softmax
 
 from ..settings import Curvature, Loss
@@ -92,3 +92,14 @@ def blend_weights(
     # Only mistakes can show that a fit is too timid: rows without one prove no certainty.
     size = min(size, 1 + min(1, n_observations * after / 50))
     return mix * size * _trust(before, after, loss.curvature == Curvature.SOFTMAX, n_observations)
+
+
+def sharpness(scores: NDArray, targets: NDArray, weights: NDArray) -> float:
+    """The factor that makes held-out scores the best log-odds. One row in all is taken as wrong."""
+    doubt = 1 / (len(scores) + 2)
+    softened = (1 - doubt) * targets + doubt / targets.shape[1]
+
+    def loss(log_factor: float) -> float:
+        return -weights @ (softened * log_softmax(np.exp(log_factor) * scores, axis=1)).sum(axis=1)
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-1, 5), options={"xatol": 0.02}).x))

@@ -127,7 +127,9 @@ def _quantiles(scores: NDArray, weights: NDArray) -> NDArray:
     return np.interp(SCORES, places, scores[order]) + beyond * (1 + np.abs(beyond))
 
 
-def calibrate(samples: Samples, found: Errors, is_number: NDArray) -> Spread:
+def calibrate(samples: Samples, found: Errors, is_number: NDArray, n_inputs: int) -> Spread:
+    """It goes by the first of the `n_inputs`: those that `is_number` covers."""
+    samples = samples._replace(X=samples.X[:, : len(is_number)])
     X, weights = samples.X[found.rows].astype(np.float64), samples.weights[found.rows]
     counted = samples.X if samples.weights.all() else samples.X[samples.weights > 0]
     weights = weights * (weights.sum() / (weights @ weights))
@@ -140,8 +142,8 @@ def calibrate(samples: Samples, found: Errors, is_number: NDArray) -> Spread:
     ranges, is_bounded = np.where(varies, ranges, 1), is_number & varies[:d]
     with np.errstate(over="ignore"):
         v = np.clip((np.column_stack([X, found.means]) - lows) / ranges, -1e6, 1e6)
-    centres, radius = np.empty((0, d)), 0.0
-    if d <= _MOST_INPUTS_FOR_CENTRES:
+    centres, radius = np.empty((0, n_inputs)), 0.0
+    if d == n_inputs <= _MOST_INPUTS_FOR_CENTRES:
         points = np.nan_to_num((v[:: 1 + len(v) // 3000, :d] - 0.5) * is_bounded)
         centres, radius = _cover(
             points[np.abs(points).max(axis=1) <= max(0.51, np.abs(points).max(axis=1).min())]
@@ -155,14 +157,19 @@ def calibrate(samples: Samples, found: Errors, is_number: NDArray) -> Spread:
     for m, errors in enumerate((found.errors / units).T):
         for line in lines.values():
             line.heights[:] = 0
-        own = lines | {d + m: _Line(v[:, d + m], weights, 15)}
+        own = lines | {n_inputs + m: _Line(v[:, d + m], weights, 15)}
         shape, logs = _noise_shape(own, np.abs(errors) + 1e-15, weights)
         scores = errors * np.exp(-logs)
         size = np.sqrt(weights @ scores**2 / weights.sum()) + 1e-15
-        features += [*shape, Feature(d + m, np.log(size))]
+        features += [*shape, Feature(n_inputs + m, np.log(size))]
         outputs += [m] * (len(shape) + 1)
         quantiles.append(_quantiles(scores / size, weights))
-    encoder = as_encoder(features, np.ones(d + M, bool))
+    encoder, others = as_encoder(features, np.ones(n_inputs + M, bool)), [d] * (n_inputs - d)
+    lows, ranges, is_bounded = (
+        np.insert(lows, others, 0),
+        np.insert(ranges, others, 1),
+        np.pad(is_bounded, (0, len(others))),
+    )
     return Spread(
         lows, ranges, encoder, np.array(outputs), is_bounded, centres, float(radius), units,
         np.array(quantiles),

@@ -44,7 +44,9 @@ def blurred(rows: NDArray, others: NDArray, rng: np.random.Generator) -> NDArray
     """Rows like these, each put together cell by cell from its nearest neighbours."""
     pool = np.concatenate([rows, others])
     with np.errstate(all="ignore"):
-        known = np.nan_to_num(pool - np.nan_to_num(np.fmin.reduce(pool)), posinf=1e300)
+        known = np.nan_to_num(
+            pool - np.nan_to_num(np.fmin.reduce(pool)).astype(float), posinf=1e300
+        )
         points = known / np.maximum(known.max(axis=0), 1e-300)
     distances = (points * points).sum(axis=1) - 2 * points[: len(rows)] @ points.T
     np.fill_diagonal(distances, np.inf)

@@ -26,6 +26,9 @@ class Samples(NamedTuple):
     def counted_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(self.weights)
 
+    def first_columns(self, count: int) -> "Samples":
+        return self._replace(X=self.X[:, :count].astype(np.float64))
+
     def without(self, is_wrong: NDArray, stand_ins: NDArray) -> "Samples":
         """Rows whose targets (K, M) are all wrong are left out. Others get replacements."""
         targets = np.where(is_wrong, stand_ins, self.targets)

@@ -111,6 +111,10 @@ class Member(NamedTuple):
         deeper = shape._replace(widths=(*shape.widths, M))
         return Member(deeper, parameters, self.first_input).deepened(depth)
 
+    def on_all(self, n_inputs: int) -> "Member":
+        """With zero weights on the inputs that it does not take."""
+        return side_by_side([self], n_inputs)
+
     def rounded(self, dtype: np.dtype) -> "Member":
         parameters = self.parameters.astype(dtype, copy=False).astype(np.float64, copy=False)
         return self._replace(parameters=parameters)

@@ -18,6 +18,7 @@ cdef struct Request:
     real* scratch
     index scratch_size
     index tile_rows
+    index stride
     bint failed[MAX_THREADS]
 
 ctypedef int (*Entry)(void* predictor, const void* x, index n_rows, void* out) noexcept nogil
@@ -30,7 +31,7 @@ cdef void predict_task(void* context, index task, index worker) noexcept nogil:
     while first < end:
         count = min(r.tile_rows, end - first)
         r.failed[worker] |= not (differentiate_tile if r.wants_gradients else predict_tile)(
-            r.committee, &r.samples, first, count, &r.readout, scratch, row_stride(r.tile_rows)
+            r.committee, &r.samples, first, count, &r.readout, scratch, r.stride
         )
         first += count
 
@@ -98,7 +99,9 @@ cdef class Predictor:
         threads.count = max(1, min(threads.count, n_tasks))
         r.committee = &self.committee
         r.tile_rows = min(r.n_rows, GRADIENT_ROWS if r.wants_gradients else GATHERED_ROWS)
-        r.scratch_size = row_stride(r.tile_rows) * (
+        # With nothing between the units' rows, one call activates a whole layer.
+        r.stride = LANES if r.wants_gradients and r.n_rows <= LANES else row_stride(r.tile_rows)
+        r.scratch_size = r.stride * (
             gradient_rows(r.committee) if r.wants_gradients else output_rows(r.committee)
         )
         cdef void* memory = malloc(threads.count * r.scratch_size * sizeof(real) + LINE_BYTES)
