@@ -213,3 +213,12 @@ def test_ts_files_as_other_libraries_write_them(tmp_path):
     np.testing.assert_array_equal(read_curves(path).cases, [[[1, 2, 3], [4, 5, np.nan]]])
     path.write_text("@classLabel true sit down Walk\n@data\n1,2:sit down\n3,4:walk\n")
     assert read_curves(path).targets.tolist() == ["sit down", "walk"]
+
+
+def test_each_output_gets_what_it_needs_and_a_wild_target_does_no_harm():
+    (X, y), (X_new, y_new) = shifted_bumps(150, 40), shifted_bumps(100, 40, seed=1)
+    targets = np.c_[y, X[:, 0, 1]]
+    targets[3] = -9999
+    with pytest.warns(UserWarning, match="Left out 2 target"):
+        model = ProcessRegressor(random_state=0).fit(X, targets)
+    assert model.score(X_new, np.c_[y_new, X_new[:, 0, 1]]) > 0.9

@@ -6,6 +6,7 @@ import pytest
 
 from fastqnn._fit.columns import choose_inputs
 from fastqnn._io.tables.layout import ReadOptions
+from fastqnn._io.tables.parquet import Parquet, is_parquet
 from fastqnn._io.tables.reading import read_table
 
 from .helpers import mangled
@@ -85,9 +86,9 @@ def test_plain_files_with_gaps_spaces_and_titles(read, sep, gap):
 
 def test_parquet_and_chinese(read, tmp_path):
     (tmp_path / "clean.csv").write_text(CLEAN, "utf-8")
-    assert_clean(
-        read(pd.read_csv(tmp_path / "clean.csv").astype({"kind": "category"}).to_parquet())
-    )
+    pd.read_csv(tmp_path / "clean.csv").astype({"kind": "category"}).to_parquet(tmp_path / "any")
+    assert is_parquet(tmp_path / "any")
+    assert_clean(Parquet(tmp_path / "any").sample())
     for encoding, given in (("utf-8", None), ("utf-16", None), ("gbk", "gbk")):
         assert read("长度,城市\n1,北京\n".encode(encoding), encoding=given).texts("城市")[0] == [
             "北京"

@@ -15,7 +15,7 @@ from fastqnn_kernels.model.architecture import Architecture
 from fastqnn_kernels.settings import Goal, Stopping
 
 from .._fit.automatic import deep_widths
-from .._fit.encoding import tame
+from .._fit.encoding import name_wild_inputs, without_wild_targets
 from .._fit.error_bars import held_out_errors, spread_of_run
 from .._fit.lesson import Learner
 from .._fit.plan import Plan
@@ -179,7 +179,11 @@ class NetworkEstimator(Saveable):
                     f"Categories and gaps need scaling='standard', got {self.scaling!r}."
                 )
             survey = Survey(samples, front_end.n_categories, rng)
-            samples = tame(samples, survey, front_end.input_names, is_open and self.loss != "huber")
+            name_wild_inputs(survey, front_end.input_names)
+        if (is_open or is_wide) and not self._has_classes and self.loss != "huber":
+            samples = without_wild_targets(
+                samples, survey or Survey(samples, front_end.n_categories, rng)
+            )
         # Weights count as repeats, but not to the point of dwarfing the damping or overflowing.
         unit = samples.weights.sum() / (far_rows.n_samples if far_rows else len(samples.X))
         if alpha is not None and 1e-3 <= unit <= 1e3:

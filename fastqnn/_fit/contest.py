@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastqnn_kernels.data.blend import blend_weights
+from fastqnn_kernels.data.blend import blend_outputs
 from fastqnn_kernels.data.folds import Folds
 from fastqnn_kernels.model.architecture import Member
 
@@ -92,20 +92,15 @@ class Contest:
         self.candidates = sorted([*self.candidates, candidate], key=lambda entered: entered.rank)
 
     def blend(self) -> NDArray:
-        """(candidates, M). Classes share their weights, and values each have their own."""
+        """(candidates, M)."""
         loss, outputs = self.plan.problem.goal.loss, np.array([c.outputs for c in self.candidates])
         n_rows = np.count_nonzero(self.plan.samples.weights)
         dependence = 1 if self.folds.is_given else max(n_rows / self.folds.n_observations, 1)
         doubt = np.sqrt(dependence) * np.isfinite(self.folds.evidence)
         evidence = self.folds.evidence * (1 if self.folds.is_given else len(self.rows) / n_rows)
-        found = np.empty((len(outputs), len(self.constant)))
-        for own in [slice(None)] if loss.has_classes else np.arange(found.shape[1])[:, None]:
-            found[:, own] = blend_weights(
-                loss._replace(scales=None if loss.scales is None else loss.scales[own]),
-                self.constant[own], outputs[:, :, own], self.targets[:, own], self.weights, doubt,
-                min(evidence, 1e9),
-            )[:, None]  # fmt: skip
-        return found
+        return blend_outputs(
+            loss, self.constant, outputs, self.targets, self.weights, doubt, min(evidence, 1e9)
+        )
 
     def blended_outputs(self) -> NDArray:
         changes = np.array([c.outputs for c in self.candidates]) - self.constant

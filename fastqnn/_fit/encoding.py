@@ -52,8 +52,8 @@ class Features(NamedTuple):
         )
 
 
-def tame(samples: Samples, survey: Survey, names: list[str], drops_targets: bool) -> Samples:
-    """Name the wild values. The features clip those of the inputs; wild targets are left out."""
+def name_wild_inputs(survey: Survey, names: list[str]) -> None:
+    """The features clip them."""
     if wild := [f"{names[a]!r} (such as {value:g})" for a, value in survey.wild.items()]:
         warnings.warn(
             f"Values far apart from all the others are taken as the nearest ordinary one in "
@@ -61,11 +61,10 @@ def tame(samples: Samples, survey: Survey, names: list[str], drops_targets: bool
             "make them NaN.",
             stacklevel=5,
         )
-    if (
-        samples.has_classes
-        or not drops_targets
-        or not (is_wild := survey.wild_targets(samples)).any()
-    ):
+
+
+def without_wild_targets(samples: Samples, survey: Survey) -> Samples:
+    if not (is_wild := survey.wild_targets(samples)).any():
         return samples
     row, output = np.argwhere(is_wild)[0]
     warnings.warn(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastqnn_kernels.data.blend import blend_weights, sharpness
+from fastqnn_kernels.data.blend import blend_outputs, sharpness
 from fastqnn_kernels.data.folds import Folds
 from fastqnn_kernels.data.losses import Huber
 from fastqnn_kernels.data.ridge import Ridge, fit_ridge
@@ -43,8 +43,6 @@ def _factors(front_end: Basis, inputs: Scaling) -> list[NDArray]:
     cells = np.divide(1, np.sqrt(totals), out=0 * totals, where=totals > 0).repeat(
         of_cells.shape[1]
     )
-    if front_end.sliding is None:
-        return [cells]
     own = variances[front_end.n_cells :].reshape(-1, N_POOLS, FILTERS)
     sliding = (_POOL_WEIGHTS[:, None] / (np.sqrt(own) + 1e-4)).ravel() * (own.ravel() > 0)
     sliding /= np.sqrt(sliding**2 @ own.ravel()) + 1e-300
@@ -79,6 +77,7 @@ def _readouts(
             weights[rows],
             own_folds,
             is_independent,
+            problem.has_classes,
         )
         outputs = np.full(targets.shape, np.nan)
         outputs[rows] = ridge.held_out
@@ -127,32 +126,41 @@ def _add_readouts(
     targets, constant = scaled_targets(problem, plan.samples.targets, weights)
     evidence = min(folds.evidence, 1e9, len(rows))
 
+    scored = np.array(outputs)[:, rows]
+
     def blend(kept: NDArray) -> NDArray:
-        shares, own = np.zeros(len(outputs)), np.array(outputs)[kept][:, rows]
-        shares[kept] = blend_weights(
-            problem.goal.loss, constant, own, targets[rows], weights[rows], 1, evidence
+        shares = np.zeros((len(scored), len(constant)))
+        shares[kept] = blend_outputs(
+            problem.goal.loss, constant, scored[kept], targets[rows], weights[rows], 1, evidence
         )
         return shares
 
-    shares = blend(np.ones(len(outputs), bool))
-    if 0 < np.count_nonzero(shares > LEAST_WEIGHT) < np.count_nonzero(shares):
-        shares = blend(shares > LEAST_WEIGHT)
-    expected = constant + np.tensordot(shares, np.array(outputs)[:, rows] - constant, 1)
-    own_share, shares = (shares[0], shares[1:]) if trained else (0, shares)
+    shares = blend(np.ones(len(scored), bool))
+    if (
+        0
+        < np.count_nonzero(is_kept := shares.max(axis=1) > LEAST_WEIGHT)
+        < np.count_nonzero(shares.any(axis=1))
+    ):
+        shares = blend(is_kept)
+    expected = constant + np.einsum("cm,ckm->km", shares, scored - constant)
+    own_share, shares = (shares[0], shares[1:]) if trained else (0 * constant, shares)
     front_end = front_end.pruned(
-        has_cells=bool(shares.any()) or not trained, has_sliding=len(shares) > 1 and shares[0] > 0
+        has_cells=bool(shares.any()) or not trained, has_sliding=bool(shares[0].any())
     )
     n_narrow, n_wide = front_end.n_narrow, front_end.width - front_end.n_narrow
-    matrix, bias = np.zeros((len(constant), n_wide)), (1 - own_share - shares.sum()) * constant
+    matrix, bias = (
+        np.zeros((len(constant), n_wide)),
+        (1 - own_share - shares.sum(axis=0)) * constant,
+    )
     for share, (ridge, _) in zip(shares, readouts, strict=True):
-        if share:
-            matrix[:, : ridge.weights.shape[1]] += share * ridge.weights
+        if share.any():
+            matrix[:, : ridge.weights.shape[1]] += share[:, None] * ridge.weights
             bias = bias + share * ridge.bias
     offset, scale = inputs.offset[:n_wide], inputs.scale[:n_wide]
     narrow = trained and trained.network
     members = (
         [m.times(own_share / len(narrow.widths)) for m in narrow._members()]
-        if narrow and (own_share or not n_wide)
+        if narrow and (own_share.any() or not n_wide)
         else []
     )
     encoder = narrow.encoder if narrow and members else None
@@ -181,7 +189,10 @@ def _add_readouts(
         inputs=scaling, dtype=narrow.dtype if narrow else problem.dtype
     ).network_with(members, encoder)
     if trained is None:
-        ridge, loss = readouts[shares.argmax()].ridge, np.mean((expected - targets[rows]) ** 2)
+        ridge, loss = (
+            readouts[shares.sum(axis=1).argmax()].ridge,
+            np.mean((expected - targets[rows]) ** 2),
+        )
         alpha = ridge.penalty * weights.sum()
         history = {"error": np.array([loss]), "alpha": np.array([alpha])}
         trained = Trained(network, history, "path_end", alpha)

@@ -1,5 +1,7 @@
 """How much to trust each of several fits, from their outputs on rows that they never saw."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar, nnls
@@ -92,6 +94,19 @@ def blend_weights(
     # Only mistakes can show that a fit is too timid: rows without one prove no certainty.
     size = min(size, 1 + min(1, n_observations * after / 50))
     return mix * size * _trust(before, after, loss.curvature == Curvature.SOFTMAX, n_observations)
+
+
+def blend_outputs(
+    loss: Loss, constant: NDArray, outputs: NDArray, targets: NDArray, *rest: Any
+) -> NDArray:
+    """`blend_weights` as (fits, M). Classes share their weights, and values each have their own."""
+    found = np.empty((len(outputs), len(constant)))
+    for own in [slice(None)] if loss.has_classes else np.arange(len(constant))[:, None]:
+        part = loss._replace(scales=None if loss.scales is None else loss.scales[own])
+        found[:, own] = blend_weights(
+            part, constant[own], outputs[:, :, own], targets[:, own], *rest
+        )[:, None]
+    return found
 
 
 def sharpness(scores: NDArray, targets: NDArray, weights: NDArray) -> float:

@@ -27,7 +27,12 @@ def _gram(rows: NDArray, is_dual: bool) -> NDArray:
 
 
 def _dual(
-    Z: NDArray, targets: NDArray, roots: NDArray, folds: list[NDArray] | None, least: float
+    Z: NDArray,
+    targets: NDArray,
+    roots: NDArray,
+    folds: list[NDArray] | None,
+    least: float,
+    is_joint: bool,
 ) -> tuple:
     gram = _gram(Z, True)
     size = gram.trace() / len(Z) + 1e-300
@@ -45,8 +50,10 @@ def _dual(
         for rows in folds:
             blocks = (basis[rows] * inverses[:, None]) @ basis[rows].T
             missed[:, rows] = np.linalg.solve(blocks, solved[:, rows])
-    best = np.nansum(missed**2, axis=(1, 2)).argmin()
-    return (solved[best].T / size).astype(Z.dtype) @ Z, missed[best], penalties[best] / len(Z)
+    losses, outputs = np.nansum(missed**2, axis=1), np.arange(targets.shape[1])
+    best = (losses.sum(axis=1, keepdims=True) if is_joint else losses).argmin(axis=0)
+    weights = (solved[best, :, outputs] / size).astype(Z.dtype) @ Z
+    return weights, missed[best, :, outputs].T, penalties[best].min() / len(Z)
 
 
 def _primal(centred: "_Centred", targets: NDArray, held: NDArray, least: float) -> tuple:
@@ -94,8 +101,12 @@ def fit_ridge(
     weights: NDArray,
     folds: list[NDArray],
     is_independent: bool,
+    is_joint: bool = True,
 ) -> Ridge:
-    """The inputs are multiplied by `factors`. Independent rows are held out one at a time."""
+    """The inputs are multiplied by `factors`. Independent rows are held out one at a time.
+
+    Unless the outputs are joint, each may get a penalty of its own.
+    """
     weights = weights / weights.mean()
     means = (weights / len(X)).astype(X.dtype) @ X
     centred, middle = (
@@ -113,6 +124,7 @@ def fit_ridge(
             centred.roots,
             None if is_independent else folds,
             least,
+            is_joint,
         )
     else:
         held = np.concatenate(folds[: max(1, min(2, _MOST_HELD_OUT // len(folds[0])))])
