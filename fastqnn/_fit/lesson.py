@@ -21,12 +21,15 @@ from .batches import input_penalties
 from .problem import Problem
 
 _BATCH_ROWS, _LEAST_REHEARSED = 256, 64
-# A long run has momentum, and goes from a strong penalty to the right one in a few rounds.
-_DEAREST, _SURPRISING = 3, 3
+# The most that an input's penalty is multiplied by.
+_DEAREST = 3
+# A batch whose error is this many times the usual one shows that the data have changed.
+_SURPRISING = 3
 # Beyond this many rows, the steps' own noise is what is left to remove.
 _MANY_ROWS = 20_000
 # A target this many deviations from its prediction, unlike the rest of its batch, is wild.
 _WILD = 30
+# A long run has momentum, and goes from a strong penalty to the right one in a few rounds.
 _RATE, _MOMENTUM, _ROUNDS = 0.28, 0.8, 4
 # Steps for a batch that outweighs all before it. A lesser one gets its share, or one pass.
 _MOST_STEPS = 240

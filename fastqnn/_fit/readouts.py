@@ -170,8 +170,12 @@ def _add_readouts(
         members.append(Member(shape, parameters, len(encoder) if encoder else n_narrow))
     else:
         members[0] = members[0].times(1, bias)
-    if plan.survey:
-        has_gaps = np.r_[plan.survey.has_gaps, np.zeros(n_wide, bool)]
+    if plan.survey or (n_wide and members[1:]):
+        # Only with an encoder can each member take just its own inputs.
+        has_gaps = np.r_[
+            plan.survey.has_gaps if plan.survey else np.zeros(n_narrow, bool),
+            np.zeros(n_wide, bool),
+        ]
         first = (
             _passing(0, n_narrow, has_gaps)
             if encoder is None
