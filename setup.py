@@ -23,9 +23,14 @@ PRECISIONS = {
         "float",
         "unsigned int",
         4,
-        ("signals/speech", "signals/cepstra", "signals/sliding"),
+        ("signals/speech", "signals/cepstra", "signals/degrade", "signals/sliding"),
     ),
-    "float64": ("double", "unsigned long long", 8, ("signals/pooling", "signals/expansion")),
+    "float64": (
+        "double",
+        "unsigned long long",
+        8,
+        ("search/line", "search/polish", "search/axes", "signals/pooling", "signals/expansion"),
+    ),
 }
 # Name: (vector bytes, vectors in a register block, GCC and Clang flags, MSVC flags).
 AVX2 = ["-mavx2", "-mfma"]

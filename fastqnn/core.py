@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array
 from fastqnn_kernels import dispatch
 from fastqnn_kernels.data.losses import VALUE_LOSSES, Log, OneHotSquared, Squared
 from fastqnn_kernels.data.samples import Samples
+from fastqnn_kernels.dispatch import kernels_for
 from fastqnn_kernels.steps.choice import outputs_factor_out
 
 from ._estimators import checks
@@ -186,7 +187,7 @@ def cholesky_step(
         raise ValueError(f"damping must be finite and not negative, got {damping}.")
     step = np.negative(vector, dtype=matrix.dtype)
     with single_threaded_blas():
-        solved = dispatch.kernels_for(matrix.dtype).solve_damped(
+        solved = kernels_for(matrix.dtype).solve_damped(
             np.ascontiguousarray(matrix), damping, step, count_threads(n_jobs)
         )
     if not (solved and checks.is_finite(step)):
@@ -230,8 +231,6 @@ def bloch_rotate(
     `phi` and `theta` are (chromosomes, variables) or (variables,), and the best's are (variables,).
     Every theta lies in [0, pi]. `rng` breaks ties. Returns new angles, with phi in [0, 2 pi).
     """
-    from fastqnn_kernels.search.gate import rotate
-
     phis, thetas = _finite(phi, "phi", (2, 1)), _finite(theta, "theta", (2, 1))
     best = _finite(best_phi, "best_phi", (1,)), _finite(best_theta, "best_theta", (1,))
     if phis.shape != thetas.shape or {phis.shape[-1:]} != {angles.shape for angles in best}:
@@ -243,7 +242,6 @@ def bloch_rotate(
         raise ValueError(f"step must lie in [0, pi / 2], got {step}.")
     dtype = np.result_type(phis, thetas)
     new_phi, new_theta = (np.array(angles, dtype, order="C", ndmin=2) for angles in (phis, thetas))
-    target = np.array(best, dtype)
-    stream = checks.make_rng(rng).integers(2**63, size=1, dtype=np.uint64)
-    rotate(new_phi, new_theta, target[0], target[1], float(step), stream)
+    seed = int(checks.make_rng(rng).integers(2**63))
+    kernels_for(dtype).rotate(new_phi, new_theta, np.array(best, dtype), step, seed)
     return new_phi.reshape(phis.shape), new_theta.reshape(phis.shape)

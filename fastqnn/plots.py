@@ -1,10 +1,11 @@
 """Pictures of a trained model. Each returns a Matplotlib figure; they need the `plot` extra."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ._estimators.rejection import RejectionCurve
@@ -12,6 +13,8 @@ from ._model.network import Network
 from ._support.extras import require
 
 __all__ = [
+    "bars",
+    "confusion",
     "evidence",
     "history",
     "predictions",
@@ -141,6 +144,27 @@ def rejection(curve: RejectionCurve) -> Any:
     by_threshold.plot(curve.thresholds, curve.kept, label="share kept")
     by_threshold.set(xlabel="threshold on the margin")
     by_threshold.legend()
+    return figure
+
+
+def confusion(model: Any, X: Any, y: ArrayLike) -> Any:
+    """How often a classifier takes each class for each other."""
+    figure, (panel,) = _panels(1)
+    labels = model.classes_
+    figure.set_size_inches(np.full(2, np.clip(0.4 * len(labels), 4.5, 14)))
+    ConfusionMatrixDisplay.from_predictions(
+        y, model.predict(X), labels=labels, display_labels=[*map(_literal, labels)], ax=panel,
+        include_values=len(labels) <= 30, xticks_rotation="vertical", colorbar=False, cmap="Blues",
+    )  # fmt: skip
+    return figure
+
+
+def bars(values: Mapping[str, float], label: str = "") -> Any:
+    """A bar for each name, such as the columns' importances."""
+    figure, (panel,) = _panels(1)
+    figure.set_figheight(1.5 + 0.22 * len(values))
+    panel.barh([*map(_literal, values)], [*values.values()])
+    panel.set(xlabel=label, ylim=(len(values) - 0.5, -0.5))
     return figure
 
 

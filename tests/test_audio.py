@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import soundfile
 from scipy.fft import dct
+from scipy.io import wavfile
 from scipy.linalg import solve_toeplitz
 from scipy.signal import lfilter
 
@@ -128,3 +129,69 @@ def test_bad_recordings_are_named(tmp_path):
         audio.read(([0.0, np.nan], RATE))
     with pytest.raises(ValueError, match="sub-folder"):
         audio.find_recordings(tmp_path)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_16", "PCM_24", "PCM_32"])
+def test_whole_number_samples_are_as_by_path(tmp_path, subtype):
+    soundfile.write(path := tmp_path / "a.wav", speak("bo", 0.5, 0), RATE, subtype)
+    np.testing.assert_allclose(audio.read(wavfile.read(path)[::-1]), audio.read(path), atol=1e-7)
+
+
+def test_an_inverted_channel_does_not_cancel_the_other(tmp_path):
+    signal = speak("bo", 0.5, 0)
+    soundfile.write(tmp_path / "a.wav", np.c_[signal, -signal], RATE)
+    for recording in (tmp_path / "a.wav", (np.c_[signal, -signal], RATE)):
+        np.testing.assert_allclose(np.abs(audio.read(recording)), np.abs(signal), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("a.wav", {4: bytes(4), 40: bytes(4)}),
+        ("a.wav", {40: bytes(4)}),
+        ("a.wav", {4: b"\xff" * 4, 40: b"\xff" * 4}),
+        ("a.flac", {22: bytes(4)}),
+    ],
+)
+def test_a_file_that_does_not_state_its_length_is_read_whole(tmp_path, name, changes):
+    soundfile.write(path := tmp_path / name, signal := speak("bo", 1, 0), RATE)
+    data = bytearray(path.read_bytes())
+    for at, new in changes.items():
+        data[at : at + 4] = new
+    path.write_bytes(data)
+    np.testing.assert_allclose(audio.read(path), signal, atol=1e-4)
+
+
+def test_no_file_is_read_in_part(tmp_path):
+    signal = np.r_[0.3 * np.random.default_rng(0).normal(size=3000), 0.1 * speak("bo", 4, 0)]
+    for name in ("cut.wav", "cut.aiff"):
+        soundfile.write(path := tmp_path / name, signal, RATE)
+        path.write_bytes(path.read_bytes()[:20_000])
+        with pytest.raises(ValueError, match=f"{name} is cut short"):
+            audio.read(path)
+    soundfile.write(path := tmp_path / "bare.mp3", signal, RATE)
+    assert len(audio.read(path)) == len(signal)
+    # Without the first frame, which holds the length.
+    data = path.read_bytes()
+    path.write_bytes(data[data.index(data[:2], 100) :])
+    with pytest.raises(ValueError, match=r"bare.mp3 does not state its length"):
+        audio.read(path)
+
+
+def test_a_long_file_is_refused_from_its_header(tmp_path):
+    soundfile.write(path := tmp_path / "long.flac", np.zeros(100), RATE)
+    data = path.read_bytes()
+    path.write_bytes(data[:22] + (5 * 3600 * RATE).to_bytes(4) + data[26:])
+    with pytest.raises(ValueError, match="4 hours"):
+        audio.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".aac", ".webm", ".amr", ".MP4"])
+def test_a_speaker_whose_files_cannot_be_read_is_named(tmp_path, suffix):
+    for name in ("ann/a.wav", f"bo/b{suffix}"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    with pytest.raises(ValueError, match=r"'bo'.*Convert it"):
+        audio.find_recordings(tmp_path)
+    (tmp_path / "bo/b.wav").touch()
+    assert audio.find_recordings(tmp_path)[1] == ["ann", "bo"]

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import r2_score, root_mean_squared_error
 
 from fastqnn import QNNRegressor, load
-from fastqnn._cli.common import scores
+from fastqnn._cli import scores
 
 from .helpers import class_data, run_python, smooth_data, wave_data
 
@@ -65,7 +65,7 @@ def test_scores_are_scikit_learns(shape):
     if len(shape) > 1:
         truth[:, 1:] = predicted[:, 2] = 4
     expected = root_mean_squared_error(truth, predicted), r2_score(truth, predicted)
-    assert tuple(scores(truth, predicted, False).values()) == pytest.approx(expected)
+    assert tuple(scores.errors(truth, predicted).values()) == pytest.approx(expected)
 
 
 def test_classes_from_fit_to_predict(command, frame):

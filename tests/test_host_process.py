@@ -175,7 +175,7 @@ print([name for name in ("numba", "matplotlib", "soundfile", "onnx") if name in 
     assert run_python(code).strip() == "[]"
 
 
-def test_a_search_works_where_numba_cannot_write_its_cache():
+def test_embedding_works_where_numba_cannot_write_its_cache():
     # Permissions do not bind root, so every attempt to write is made to fail instead.
     code = """
 from numba.core import caching
@@ -183,8 +183,10 @@ def refuse(self):
     raise PermissionError
 locator = getattr(caching, "_CacheLocator", None) or caching.CacheLocator
 locator.ensure_cache_path = refuse
-from fastqnn import minimize
-from fastqnn_kernels.search import binary
-print(minimize(sum, [(0, 1)], method="qga", max_evaluations=60).nfev, binary.ask.stats.cache_path)
+import numpy as np
+from fastqnn import Network, embed
+network, out = Network([[0.0]], 0, [[0.0]], [[1.0]], 60), np.empty(1)
+embed.forward(network.handle, np.ones(1), out)
+print(int(out[0]), embed.forward.stats.cache_path)
 """
     assert run_python(code).split() == ["60", "None"]

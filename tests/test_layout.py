@@ -13,11 +13,12 @@ from .conftest import ROOT
 
 KERNELS = ROOT / "kernels/fastqnn_kernels"
 # Each may use itself and those before it.
-INCLUDES = ["base", "model", "data", "steps", "solvers", "signals"]
+INCLUDES = ["base", "model", "data", "steps", "solvers", "search", "signals"]
 IMPORTS = [
     *(f"fastqnn_kernels.{name}" for name in ("memory", "settings", "network_api", "dispatch")),
-    *(f"fastqnn_kernels.{name}" for name in ("model", "data", "steps", "signals", "search")),
+    *(f"fastqnn_kernels.{name}" for name in ("model", "data", "steps", "signals")),
     "fastqnn_kernels.numba_forward",
+    "fastqnn_kernels.numba_objective",
     *(f"fastqnn.{name}" for name in ("_support", "_io", "audio", "_model", "export", "embed")),
     *(f"fastqnn.{name}" for name in ("_fit", "_estimators", "_minimize", "core", "datasets")),
     *(f"fastqnn.{name}" for name in ("plots", "presets", "_reproduce", "_cli", "__main__")),
@@ -80,7 +81,9 @@ def test_libraries_are_declared_and_used_by_their_public_names():
 
 def included_files():
     names = re.findall(r'include "(.+)"', (KERNELS / "variant.pyx.in").read_text())
-    return [KERNELS / name for name in names] + sorted((KERNELS / "signals").glob("*.pxi"))
+    extras = re.findall(r'"((?:search|signals)/\w+)"', (ROOT / "setup.py").read_text())
+    names += sorted((f"{name}.pxi" for name in extras), key=lambda name: "signals" in name)
+    return [KERNELS / name for name in names]
 
 
 def test_folders_are_included_in_order_and_whole():
@@ -114,5 +117,5 @@ def test_a_kernel_uses_nothing_that_is_included_after_it(path):
 @pytest.mark.parametrize("folder", ["steps", "solvers"])
 def test_steps_and_solvers_reach_the_rows_through_the_evaluator(folder):
     users = [path.name for path in (KERNELS / folder).glob("*.pxi") if "TileEval" in code_of(path)]
-    # A population is scored from Numba, which cannot take an error.
+    # A population is scored through an address, which cannot take an error.
     assert set(users) <= {"population.pxi"}

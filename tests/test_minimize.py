@@ -1,9 +1,11 @@
 import numba
 import numpy as np
 import pytest
-from scipy.optimize import Bounds, OptimizeResult, rosen
+from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint, OptimizeResult, rosen
 
 from fastqnn import BlochGA, minimize
+
+from .helpers import run_python
 
 BOX = [(-2, 3)] * 4
 METHODS = ["bqga", "qga", BlochGA(7, step="fixed", mutation=0.05)]
@@ -13,12 +15,9 @@ def bowl(x):
     return (x[0] - 1) ** 2 + x[1] ** 2 + (x[2] + 1) ** 2 + x[3] ** 2
 
 
-def test_the_default_solves_rosenbrock_in_four_variables_for_most_seeds():
-    found = [
-        minimize(rosen, [(-2, 2)] * 4, vectorized=True, max_evaluations=50_000, rng=seed).x
-        for seed in range(20)
-    ]
-    assert (np.abs(np.array(found) - 1).max(axis=1) <= 1e-3).sum() >= 16
+def test_the_default_solves_rosenbrock_in_four_variables_for_every_seed():
+    found = [minimize(rosen, [(-2, 2)] * 4, vectorized=True, rng=seed).x for seed in range(20)]
+    np.testing.assert_allclose(found, 1, atol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -136,7 +135,7 @@ def test_arguments_reach_a_compiled_objective():
     shifted = numba.njit(lambda x, centre: ((x - centre) ** 2).sum())
     for centre in (np.full(4, 0.5), np.full(4, 2.0)):
         np.testing.assert_allclose(
-            minimize(shifted, BOX, args=(centre,), rng=0).x, centre, atol=1e-2
+            minimize(shifted, BOX, args=(centre,), rng=0).x, centre, atol=1e-7
         )
 
 
@@ -150,7 +149,7 @@ def test_the_other_ways_to_stop():
     assert not minimize(bowl, BOX, target=-1, max_evaluations=200).success
     assert "time" in minimize(bowl, BOX, max_time=0.01).message
     stopped = minimize(bowl, BOX, callback=lambda intermediate_result: intermediate_result.nit == 3)
-    assert (stopped.nit, stopped.nfev, stopped.success) == (3, 270, False)
+    assert (stopped.nit, stopped.success) == (3, False)
 
 
 @pytest.mark.parametrize(
@@ -164,6 +163,10 @@ def test_the_other_ways_to_stop():
         ({"max_evaluations": 0}, "positive"),
         ({"method": "cma"}, "method"),
         ({"method": BlochGA(polish=True)}, "polish"),
+        ({"method": BlochGA(step=1e-9)}, "step"),
+        ({"workers": 0}, "workers"),
+        ({"integrality": [1, 0]}, "each of the 4"),
+        ({"bounds": [(0.2, 0.8)], "integrality": True}, "no whole number.*variable 0"),
         ({"fun": lambda x: x}, "one real number"),
         ({"fun": lambda x: None}, "one real number"),
         ({"fun": lambda x: 1.0, "vectorized": True}, "one real number"),
@@ -172,3 +175,135 @@ def test_the_other_ways_to_stop():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         minimize(**{"fun": bowl, "bounds": BOX, **options})
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_search_goes_on_from_a_start_in_a_small_island(seed):
+    def island(x):
+        return np.abs(x - 3.2).sum() if np.linalg.norm(x - 3) < 1 else np.inf
+
+    result = minimize(island, [(-10, 10)] * 5, x0=np.full(5, 2.6), rng=seed)
+    np.testing.assert_allclose(result.x, 3.2, atol=1e-6)
+
+
+def test_a_narrow_oblique_valley_with_creases_is_followed():
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0]
+    result = minimize(lambda x: np.abs(turn @ (x - 1)) @ np.logspace(0, 3, 6), [(-5, 5)] * 6, rng=0)
+    assert result.fun < 1e-8
+
+
+def test_hundreds_of_variables_of_which_some_are_fixed_or_at_a_bound():
+    bounds, lowest = [(-1, 1)] * 300 + [(2, 2)] * 20, np.linspace(-1.2, 1.2, 320)
+    creased = numba.njit(lambda x: np.abs(x - lowest).sum())
+    found = minimize(creased, bounds, max_evaluations=400_000, rng=0).x
+    # A random point is about 200 away.
+    assert np.abs(found - np.clip(lowest, *np.transpose(bounds))).sum() < 0.02
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_whole_variables_are_whole_and_constraints_hold_at_every_call(method):
+    seen = []
+    limits = [NonlinearConstraint(lambda x: x[0] * x[1], -np.inf, -0.5), Bounds(-1.5, 2.5)]
+    result = minimize(
+        lambda x: seen.append(x) or bowl(x), BOX, method=method, integrality=[1, 0, 1, 0],
+        constraints=limits, rng=0,
+    )  # fmt: skip
+    points = np.array(seen)
+    assert (result.success, result.maxcv, result.nfev) == (True, 0, len(points))
+    assert not (points[:, [0, 2]] % 1).any()
+    assert (points[:, 0] * points[:, 1] <= -0.5).all()
+    assert points.min() >= -1.5
+    assert result.fun == pytest.approx(0.25, abs=1e-8 if method == "bqga" else 1)
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_the_optimum_on_a_curved_edge(vectorized):
+    limits = (
+        NonlinearConstraint(lambda x: (x**2).sum(axis=0), 0, 1),
+        LinearConstraint([1, 0, 0, 0], ub=0.5),
+    )
+    found = minimize(bowl, BOX, constraints=limits, vectorized=vectorized, rng=0)
+    np.testing.assert_allclose(found.x, [0.5, 0, -(0.75**0.5), 0], atol=1e-4)
+
+
+def test_constraints_that_cannot_be_met():
+    result = minimize(bowl, BOX, constraints=LinearConstraint(np.ones(4), lb=13), rng=0)
+    assert (result.success, result.nfev) == (False, 0)
+    assert "constraints" in result.message
+    assert result.maxcv == pytest.approx(1, abs=1e-6)
+
+
+@pytest.mark.parametrize("workers", [2, map])
+def test_workers_change_no_result(workers):
+    alone, shared = (
+        minimize(rosen, BOX, max_evaluations=300, workers=n, rng=0) for n in (1, workers)
+    )
+    np.testing.assert_array_equal([*alone.x, *alone.history], [*shared.x, *shared.history])
+
+
+def test_the_best_point_outlives_ctrl_c(capsys):
+    values = []
+
+    def interrupted(x):
+        if len(values) == 45:
+            raise KeyboardInterrupt
+        values.append(bowl(x))
+        return values[-1]
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        minimize(interrupted, BOX, verbose=True, rng=0)
+    result = caught.value.result
+    assert (result.nfev, result.fun, bowl(result.x)) == (45, min(values), min(values))
+    assert "Searching" in capsys.readouterr().err
+
+
+def test_scipys_other_conventions():
+    calls = []
+    for callback in (
+        lambda xk: calls.append([*xk]),
+        lambda xk, convergence: calls.append(convergence),
+    ):
+        result = minimize(
+            lambda x, a, b: bowl(x) * a + b, Bounds(-2, 3), x0=np.zeros(4), args=[2, 5],
+            callback=callback, max_evaluations=1, rng=0,
+        )  # fmt: skip
+    assert (calls, result.fun) == ([[0, 0, 0, 0], 1], 9)
+
+
+def scratched(x, scratch):
+    scratch[0] += 1
+    return abs(x[0] - 1)
+
+
+@pytest.mark.parametrize(
+    ("compile_it", "make_argument"),
+    [
+        (numba.njit, lambda: np.zeros(1)),
+        (numba.njit("float64(float64[:], float64[:])"), lambda: np.zeros(1)),
+        (numba.njit, lambda: numba.typed.List([0.0])),
+        (numba.jit(forceobj=True), lambda: {0: 0}),
+    ],
+)
+def test_a_compiled_objective_may_write_to_its_arguments(compile_it, make_argument):
+    result = minimize(compile_it(scratched), BOX, args=(scratch := make_argument(),), rng=0)
+    assert (result.x[0], result.nfev) == (pytest.approx(1), scratch[0])
+
+
+def test_a_compiled_objective_may_take_a_generator():
+    noisy = numba.njit(lambda x, rng: (x[0] - 1) ** 2 + 1e-6 * rng.random())
+    assert minimize(noisy, BOX, args=(np.random.default_rng(0),), rng=0).x[0] == pytest.approx(
+        1, abs=1e-2
+    )
+
+
+def test_a_search_works_with_numba_switched_off_and_registers_nothing():
+    code = """
+import os, sys
+from fastqnn import minimize
+minimize(sum, [(0, 1)])
+print("numba" in sys.modules)
+os.environ["NUMBA_DISABLE_JIT"] = "1"
+import numba
+print(round(minimize(numba.njit(lambda x, a: abs(x[0] - a)), [(0, 1)], args=(0.5,)).x[0], 6))
+"""
+    assert run_python(code).split() == ["False", "0.5"]

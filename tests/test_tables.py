@@ -1,13 +1,18 @@
 """Tables as people save them."""
 
+import csv
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fastqnn._fit.columns import choose_inputs
 from fastqnn._io.tables.layout import ReadOptions
 from fastqnn._io.tables.parquet import Parquet, is_parquet
-from fastqnn._io.tables.reading import read_table
+from fastqnn._io.tables.reading import Expected, read_table
 
 from .helpers import mangled
 
@@ -26,7 +31,9 @@ def read(request, tmp_path):
     def read(content, **options):
         path = tmp_path / "table.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, ReadOptions(**options), lambda notice: None, request.param)
+        return read_table(
+            path, ReadOptions(**options), lambda notice: None, Expected(request.param)
+        )
 
     return read
 
@@ -66,6 +73,11 @@ def assert_clean(table):
         CLEAN.replace(",,", ",?,"),
         CLEAN.replace("2500.75", '"2,500.75"').replace("1200", '"1,200"'),
         SEMICOLONS.replace("2500,", "2.500,").replace("1200", "1.200"),
+        CLEAN.replace("\n", "\r\r\n"),
+        CLEAN.replace("-0.25", "(0.25)"),
+        CLEAN.replace("1200", "1200 kg").replace("0.75", "0.75 kg").replace(",7", ",7kg"),
+        CLEAN.replace("1200", "₹1200").replace("2500", "₹ 2500").replace(",7", ",₹7"),
+        SEMICOLONS.replace("2500,75", "2500.75"),
         CLEAN.replace("1200", "$1200").replace("2500", "$2500").replace(",7", ",$7"),
     ],
 )
@@ -89,8 +101,8 @@ def test_parquet_and_chinese(read, tmp_path):
     pd.read_csv(tmp_path / "clean.csv").astype({"kind": "category"}).to_parquet(tmp_path / "any")
     assert is_parquet(tmp_path / "any")
     assert_clean(Parquet(tmp_path / "any").sample())
-    for encoding, given in (("utf-8", None), ("utf-16", None), ("gbk", "gbk")):
-        assert read("长度,城市\n1,北京\n".encode(encoding), encoding=given).texts("城市")[0] == [
+    for encoding, stated in (("utf-8", None), ("utf-16", None), ("gbk", "gbk")):
+        assert read("长度,城市\n1,北京\n".encode(encoding), encoding=stated).texts("城市")[0] == [
             "北京"
         ]
 
@@ -117,6 +129,13 @@ def test_parquet_and_chinese(read, tmp_path):
         ("a,b\n", "no rows"),
         (b"", "empty"),
         (b"PK\x03\x04", "spreadsheet"),
+        ("a;b\n48.123;1,5\n12.345;2,5\n", "line 2, column 'a'.*--decimal"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,"w\n5,v\n', "line 3 has a quote.*line 5"),
+        ('a,b\n1,x\n2,"\n3,z\n4,"\n5,v\n', "line 3 has a quote.*line 5"),
+        ("a,b,c\n" + "2,3.5,x\n" * 4 + "8,14,\n", "line 6.*totals"),
+        ("a,b\n" + "2,x\n" * 9 + "7,Total sales\n", "line 11.*totals"),
+        ("a\n60%\n0.6\n50%\n", "line 3, column 'a'"),
+        ("a\n60 kg\n130 lb\n50 kg\n", "line 3, column 'a'"),
     ],
 )
 def test_faults_and_ambiguities_are_named(read, content, message):
@@ -131,6 +150,8 @@ def test_faults_and_ambiguities_are_named(read, content, message):
 def test_options_settle_what_is_ambiguous(read):
     assert read("a;b\n1,234;x\n", decimal=",").numbers("a") == 1.234
     assert read("a;b\n1,234;x\n", decimal=".").numbers("a") == 1234
+    mixed = read("a;b\n48.123;1,5\n", decimal=".")
+    assert (mixed.numbers("a"), mixed.numbers("b")) == (48.123, 1.5)
     assert read("1,2\n3,4\n", header=False).numbers("column2").tolist() == [2, 4]
     assert read(" a  b\n 1   2 \n", sep=" ").numbers("b") == 2
     assert_clean(read("x,y,z\n" + CLEAN, skip_rows=1))
@@ -185,3 +206,54 @@ def test_fuzzed_files_are_read_or_refused(read, tmp_path):
             refused += 1
             assert "table.csv" in str(error)  # noqa: PT017
     assert 300 < refused < 1400
+
+
+def test_codes_are_categories_and_days_are_inputs(read):
+    rows = [f"{n + 1},{['02134', '10001', '00501'][n % 3]},{n % 7}.5\n" for n in range(30)]
+    table = read("day,zip,x\n" + "".join(rows))
+    kinds = choose_inputs(table, list(table.columns), (), (), print)
+    assert kinds == {"day": "numbers", "zip": "categories", "x": "numbers"}
+
+
+@given(
+    st.lists(st.text('ab1 ,;"\n', max_size=5), min_size=3, max_size=12),
+    st.sampled_from(",;\t"),
+    st.booleans(),
+)
+def test_a_table_is_read_whole_or_refused(tmp_path_factory, texts, sep, is_careless):
+    """A careless writer leaves stray quotes as they are."""
+    rows = [["x", "note", "y"], *([f"{n}.5", text, "k"] for n, text in enumerate(texts))]
+    csv.writer(content := io.StringIO(), delimiter=sep).writerows(rows)
+    lines = (sep.join(cell.replace("\n", "").replace(sep, "") for cell in row) for row in rows)
+    path = tmp_path_factory.getbasetemp() / "drawn.csv"
+    path.write_text("\n".join(lines) if is_careless else content.getvalue(), newline="")
+    try:
+        numbers = read_table(path, ReadOptions(), print).numbers("x")
+    except ValueError as error:
+        assert "drawn.csv" in str(error)  # noqa: PT017
+        assert any('"' in text or "\n" in text for text in texts)
+    else:
+        np.testing.assert_array_equal(numbers, np.arange(len(texts)) + 0.5)
+
+
+@given(
+    st.lists(st.lists(st.floats(-1e6, 1e6), min_size=2, max_size=6), min_size=1, max_size=8),
+    st.sampled_from(["\t", ",", " ", ".ts"]),
+    st.integers(0, 200),
+)
+def test_curves_are_read_whole_or_refused(tmp_path_factory, curves, form, damaged):
+    from fastqnn.datasets import read_curves
+
+    cells = [[*map(repr, curve)] for curve in curves]
+    if is_damaged := damaged < len(cells):
+        cells[damaged][0] = "oops"
+    text = "\n".join(
+        ",".join(row) + ":1" if form == ".ts" else form.join(["1", *row]) for row in cells
+    )
+    path = tmp_path_factory.getbasetemp() / "drawn.txt"
+    path.write_text("@classLabel true 1\n@data\n" * (form == ".ts") + text)
+    if is_damaged:
+        with pytest.raises(ValueError, match=r"drawn\.txt, line"):
+            read_curves(path)
+    else:
+        assert [case[0].tolist() for case in read_curves(path).cases] == curves

@@ -35,7 +35,9 @@ COMPARISONS = {
     "start_up": "commands",
     "files": "commands",
     "generation": "search",
-    "optimisers": "search",
+    "evaluations": "search",
+    "bbob": "optimisers",
+    "designs": "optimisers",
     "accuracy": "accuracy",
     "untuned": "accuracy",
     "catboost": "boosting",
@@ -54,6 +56,7 @@ COMPARISONS = {
     "curve_growth": "curves",
     "expansion": "curves",
     "speech": "speech",
+    "speech_features": "speech",
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench.peers", description=__doc__)

@@ -1,5 +1,6 @@
-"""The Bloch search beside NumPy, differential evolution, pygmo and CMA-ES."""
+"""The Bloch search beside NumPy, differential evolution, pygmo and pycma: its speed."""
 
+import time
 from functools import partial
 
 import numba
@@ -11,7 +12,7 @@ from fastqnn import BasisExpansion, BlochGA, minimize, presets
 from fastqnn.datasets import make_trig_patterns
 
 from ..suite.workloads import rosenbrock
-from .timing import duration, heading, race, ratio, row
+from .timing import duration, heading, race, ratio, row, seconds
 
 _CURVES, _TARGETS = make_trig_patterns()
 _INPUTS = np.c_[BasisExpansion("walsh", 20).fit_transform(_CURVES), np.ones(6)]
@@ -61,18 +62,24 @@ def generation() -> None:
             ratio(theirs / 200, ours / 1000, target),
         )
     models = [presets.walsh_pnn(BlochGA(), random_state=seed) for seed in range(30)]
-    evolution = partial(
-        differential_evolution, lambda weights: _largest_errors(weights.T), [(-10, 10)] * 630,
-        init=np.random.default_rng(0).uniform(-10, 10, (90, 630)), maxiter=1000, tol=0,
-        polish=False, vectorized=True, updating="deferred", rng=0,
-    )  # fmt: skip
-    theirs, ours = race(evolution, lambda: [m.fit(_CURVES, _TARGETS) for m in models], rounds=2)
+
+    def evolve(seed: int) -> float:
+        """With the same stopping rule: a largest error of 0.05, or 1000 generations."""
+        return differential_evolution(
+            lambda weights: _largest_errors(weights.T), [(-10, 10)] * 630,
+            init=np.random.default_rng(seed).uniform(-10, 10, (90, 630)), maxiter=1000, tol=0,
+            polish=False, vectorized=True, updating="deferred", rng=seed,
+            callback=lambda intermediate_result: intermediate_result.fun <= 0.05,
+        ).fun  # fmt: skip
+
+    errors: list[float] = []
+    theirs = seconds(lambda: errors.extend(map(evolve, range(5)))) / 5
+    ours = race(lambda: [m.fit(_CURVES, _TARGETS) for m in models], rounds=2)[0] / 30
+    n_converged = sum(error <= 0.05 for error in errors)
     row(
-        "1000 generations of `differential_evolution` / a whole run",
-        duration(theirs),
-        duration(ours / 30),
-        ratio(theirs, ours / 30, 50),
-    )
+        f"a whole run: `differential_evolution`, which converges for {n_converged} seeds of 5",
+        duration(theirs), duration(ours), ratio(theirs, ours),
+    )  # fmt: skip
     converged = sum(model.stop_reason_ == "target_error" for model in models)
     print(
         f"\n{converged} of 30 seeds converged, in {np.mean([m.n_iter_ for m in models]):.0f} "
@@ -80,7 +87,7 @@ def generation() -> None:
     )
 
 
-def _evaluation_times() -> None:
+def evaluations() -> None:
     import pygmo
 
     heading(
@@ -141,45 +148,47 @@ def _evaluation_times() -> None:
         duration(mine / 9000),
         ratio(alone, mine),
     )
+    _against_pycma()
+    _workers()
 
 
-def _bbob_gaps(function: int, seed: int) -> list[float]:
+def _against_pycma() -> None:
     import cma
     import cocoex
 
-    problem, bounds = cocoex.BareProblem("bbob", function, 20, 1), [(-5, 5)] * 20
-    ours = minimize(problem, bounds, max_evaluations=20_000, rng=seed)
-    # 67 populations of 300 are the first to reach the budget.
-    evolution = differential_evolution(problem, bounds, maxiter=66, tol=0, polish=False, rng=seed)
-    options = {"bounds": [-5, 5], "maxfevals": 20_000, "verbose": -9, "seed": seed + 1}
-    start = np.random.default_rng(seed).uniform(-4, 4, 20)
-    values = []
-
-    def recorded(x: NDArray) -> float:
-        values.append(problem(x))
-        return values[-1]
-
-    # CMA-ES's own result is that of its last restart only.
-    cma.fmin2(recorded, start, 2.0, options, restarts=9)
-    return [value - problem.best_value() for value in (ours.fun, evolution.fun, min(values))]
-
-
-def optimisers() -> None:
-    _evaluation_times()
     heading(
-        "BBOB, 20 variables, 20,000 evaluations: distance from the optimum, median of 3 seeds",
-        "function",
+        "Own time for each evaluation of a Python objective",
+        "variables",
+        "pycma",
         "fastqnn",
-        "differential_evolution",
-        "CMA-ES",
+        "ratio",
     )
-    gaps = []
-    for function in range(1, 25):
-        gaps.append(np.median([_bbob_gaps(function, seed) for seed in range(3)], axis=0).clip(1e-8))
-        row(function, *(f"{gap:.2g}" for gap in gaps[-1]))
-    ours, evolution, strategy = np.transpose(gaps)
-    print(
-        f"\nLower than differential_evolution on {(ours < evolution).sum()} of 24. Lower than "
-        "CMA-ES "
-        f"on {(ours < strategy).sum()}, and higher on {(ours > strategy).sum()}."
+    for size in (2, 10, 40):
+        problem = cocoex.BareProblem("bbob", 15, size, 1)
+        options = {"bounds": [-5, 5], "maxfevals": 1000 * size, "verbose": -9, "seed": 1}
+        points, counts = np.random.default_rng(0).uniform(-5, 5, (1000 * size, size)), []
+
+        def peer(problem=problem, options=options, counts=counts, start=0.8 * points[0]) -> None:
+            counts.append(cma.fmin2(problem, start, 2.0, dict(options), restarts=9)[1].countevals)
+
+        ours = partial(minimize, problem, [(-5, 5)] * size, max_evaluations=len(points), rng=0)
+        alone, theirs, mine = race(lambda p=problem, x=points: [*map(p, x)], peer, ours, rounds=2)
+        theirs, mine = theirs / counts[-1] - alone / len(points), (mine - alone) / len(points)
+        row(size, duration(theirs), duration(mine), ratio(theirs, mine))
+
+
+def _slow_bowl(x: NDArray) -> float:
+    end = time.thread_time() + 0.01
+    while time.thread_time() < end:
+        pass
+    return rosen(x)
+
+
+def _workers() -> None:
+    heading(
+        "600 evaluations of 10 ms each", "variables", "one worker", "two", "ratio", "same result"
     )
+    for size in (5, 12):
+        run, found = partial(minimize, _slow_bowl, [(-2, 2)] * size, max_evaluations=600, rng=0), []
+        one, two = (seconds(lambda n=n, r=run, f=found: f.append(r(workers=n).x)) for n in (1, 2))
+        row(size, duration(one), duration(two), f"{one / two:.2f}x", np.array_equal(*found))

@@ -1,5 +1,6 @@
 """The `fastqnn` command. Only the chosen sub-command's module is imported, so --help is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -7,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .arguments import build_parser
+from .pipes import rereadable
 
 
 def say(message: object) -> None:
@@ -21,10 +23,13 @@ def _one_line(error: BaseException) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.RawIOBase):
+        # Unbuffered, a write to a full disk would stop short without an error.
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(raw))
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), rereadable(options):
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             import_module(f".{options.command}", __name__).run(options)
         sys.stdout.flush()

@@ -5,7 +5,10 @@ from typing import Any, NoReturn
 
 from .. import __version__
 
-_DATA = "a table (CSV, TSV, Parquet), a file of curves (.ts, UCR text) or a folder of speakers"
+_DATA = (
+    "a table (CSV, TSV, Excel, Parquet; - for standard input), a file of curves (.ts, UCR text) or "
+    "a folder of speakers"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -29,6 +32,14 @@ def _count(text: str) -> int:
 def _widths(text: str) -> int | tuple[int, ...]:
     widths = tuple(_count(part.strip()) for part in text.split(","))
     return widths if len(widths) > 1 else widths[0]
+
+
+def _class_weights(text: str) -> str | dict[str, float]:
+    try:
+        pairs = (part.rsplit("=", 1) for part in text.split(","))
+        return text if text == "balanced" else {label.strip(): float(w) for label, w in pairs}
+    except ValueError:
+        raise argparse.ArgumentTypeError("give balanced, or weights such as yes=5,no=1") from None
 
 
 def _add_reading(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +76,12 @@ def _add_fit(parser: argparse.ArgumentParser) -> None:
     add("--keep", help="use this column even if it looks like an identifier", **columns)
     add("--text", help="treat this column as categories", **columns)
     add("--holdout", type=float, default=0.2, metavar="SHARE", help="for the score (default: 0.2)")
+    add("--groups", metavar="COLUMN", help="rows that share its value are held out together")
+    add(
+        "--time-order", nargs="?", const=True, metavar="COLUMN",
+        help="hold out the latest rows: by this column, or else in the file's order",
+    )  # fmt: skip
+    add("--class-weight", type=_class_weights, metavar="WEIGHTS", help="balanced, or yes=5,no=1")
     add("--quiet", action="store_true", help="show no progress bar")
     add = parser.add_argument_group("the network (each has a measured default)").add_argument
     add(
@@ -94,7 +111,7 @@ def _add_model_and_data(parser: argparse.ArgumentParser, data_help: str) -> None
     parser.add_argument("data", metavar="DATA", help=data_help)
     parser.add_argument(
         "--unknown-below", type=float, metavar="SHARE",
-        help="speakers: answer 'unknown' below this familiarity, such as 0.05",
+        help="speakers: answer 'unknown' below this familiarity; 0 always gives a name",
     )  # fmt: skip
     _add_jobs(parser)
     _add_reading(parser)
@@ -123,7 +140,10 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     predict.add_argument("--probabilities", action="store_true", help="add a column for each class")
     _add_interval(predict, "add the columns low and high")
-    _add_model_and_data(command("evaluate", help="score a model on data with targets"), _DATA)
+    evaluate = command("evaluate", help="score a model on data with targets")
+    _add_model_and_data(evaluate, _DATA)
+    evaluate.add_argument("--importance", action="store_true", help="show which columns matter")
+    evaluate.add_argument("--plots", metavar="DIR", help="draw pictures of the results there")
 
     export = command("export", help="write a model as C99 or ONNX")
     export.add_argument("model", metavar="MODEL")

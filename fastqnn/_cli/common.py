@@ -1,9 +1,8 @@
-"""What the sub-commands share: option checks, table targets and scores."""
+"""What the sub-commands share: option checks, tables and their targets."""
 
 import os
-import re
 from argparse import Namespace
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -13,14 +12,24 @@ from numpy.typing import NDArray
 from .._io.atomic import check_destination
 from .._io.tables.layout import ReadOptions
 from .._io.tables.parquet import Parquet, is_parquet
-from .._io.tables.reading import read_table
+from .._io.tables.reading import Expected, read_table
 from .._io.tables.table import Notify, Table, arrow
 from .._model.file import load_model
 from .._model.model import Model
 from .._support.threads import count_threads
 from . import say
 
-TABLE_OPTIONS = ("sep", "decimal", "skip_rows", "header", "target", "drop", "keep", "text")
+TABLE_OPTIONS = (
+    "sep",
+    "decimal",
+    "skip_rows",
+    "header",
+    "target",
+    "drop",
+    "keep",
+    "text",
+    "groups",
+)
 
 
 def refuse_options(options: Namespace, names: tuple[str, ...], subject: str) -> None:
@@ -44,7 +53,7 @@ def open_parquet(options: Namespace) -> Parquet | None:
     return Parquet(options.data)
 
 
-def open_tables(options: Namespace, numeric: Collection[str] = ()) -> Iterator[Table]:
+def open_tables(options: Namespace, expected: Expected | None = None) -> Iterator[Table]:
     """The whole table or, from large Parquet, one row group after another."""
     if parquet := open_parquet(options):
         yield from (read() for read in parquet.parts())
@@ -54,17 +63,24 @@ def open_tables(options: Namespace, numeric: Collection[str] = ()) -> Iterator[T
         )
     else:
         reading = ReadOptions(*(getattr(options, name) for name in ReadOptions._fields))
-        yield read_table(options.data, reading, say, numeric)
+        yield read_table(options.data, reading, say, expected)
+
+
+def expected_by(model: Model) -> Expected:
+    labels = () if model.link.classes is None else map(str, model.link.classes)
+    return Expected(model.front_end.numeric_names, {*model.front_end.known_texts, *labels})
 
 
 def _class_labels(table: Table, name: str, literal: bool) -> tuple[NDArray, NDArray]:
     """Whole numbers however they are written, unless a leading zero marks them as codes."""
-    (values, strays), (distinct, places) = table.try_numbers(name), table.texts(name, literal)
+    (values, strays, unit), (distinct, places) = table.try_numbers(name), table.texts(name, literal)
     texts = np.array(distinct)
-    if literal or strays.any() or any(re.match(r"0\d", text) for text in distinct):
+    if literal or unit or strays.any() or table.holds_codes(name):
         known = (texts != "")[places]
         return known, texts[places[known]]
-    known = np.isfinite(values)
+    # Among classes, "none" is one more.
+    is_none = (np.strings.lower(texts) == "none")[places]
+    known = np.isfinite(values) | is_none
     is_whole = (values[known] % 1 == 0).all() and (np.abs(values[known]) < 2**53).all()
     return known, values[known].astype(np.int64) if is_whole else texts[places[known]]
 
@@ -118,21 +134,3 @@ def read_curves_for(model: Model, options: Namespace) -> tuple[NDArray, NDArray 
         )
     threads = partial(count_threads, options.jobs)
     return model.front_end.encode(curves.cases, curves.times, threads), curves.targets
-
-
-def scores(truth: NDArray, predicted: NDArray, has_classes: bool) -> dict[str, float]:
-    if has_classes:
-        return {"accuracy": float(np.mean(truth.astype(str) == predicted.astype(str)))}
-    # As scikit-learn's metrics, averaged over the outputs; importing those would take a second.
-    truth = truth.reshape(len(truth), -1)
-    errors = np.mean((truth - predicted.reshape(truth.shape)) ** 2, axis=0)
-    spread = truth.var(axis=0)
-    unexplained = np.divide(errors, spread, out=np.sign(errors), where=spread > 0)
-    result = {"RMSE": float(np.sqrt(errors).mean())}
-    return result | ({"R2": float(1 - unexplained.mean())} if len(truth) > 1 else {})
-
-
-def format_scores(values: dict[str, float]) -> str:
-    return ", ".join(
-        f"{name} {value:{'.5g' if name == 'RMSE' else '.4f'}}" for name, value in values.items()
-    )

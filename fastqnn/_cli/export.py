@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .. import export
 from .._model.file import load_model
+from ..export._c import refuse_foreign_file
 from . import common, say
 
 
@@ -13,6 +14,7 @@ def run(options: Namespace) -> None:
     common.check_output(options.output, options.model)
     if output.suffix == ".c":
         common.refuse_options(options, ("interval",), "C, which takes any level")
+        refuse_foreign_file(output)
         export.to_c(load_model(options.model), output, options.prefix, options.input_dtype)
         say(f"Wrote {output} and {output.with_suffix('.h')}.")
     elif output.suffix == ".onnx":

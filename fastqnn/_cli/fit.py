@@ -3,7 +3,6 @@
 import os
 import warnings
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -18,29 +17,16 @@ from .._estimators.classifier import QNNClassifier
 from .._estimators.regressor import QNNRegressor
 from .._estimators.tables import fit_columns
 from .._fit.chunks import Chunk
-from .._fit.columns import choose_inputs, holds_numbers, learn_columns
+from .._io.archive import is_model_file
 from .._io.tables.parquet import Parquet, is_parquet
-from .._io.tables.table import Notify, Table
+from .._io.tables.sheets import is_spreadsheet
 from .._io.text import is_number, read_text
-from .._model.columns import Columns
 from . import common, say
+from .choices import Choices, check_classes, choose, class_weights, settings, settle_task
+from .scores import headline
 
-_MOST_NUMBERED_CLASSES = 30
-_MOST_CLASSES = 1000
 _MOST_SCORED = 100_000
 _TASK_OF_LOSS = {"huber": "regression", "poisson": "regression", "log": "classification"}
-_SETTINGS = {
-    "hidden": "n_hidden",
-    "loss": "loss",
-    "levels": "n_levels",
-    "members": "n_members",
-    "alpha": "alpha",
-    "max_iter": "max_iter",
-    "solver": "solver",
-    "dtype": "dtype",
-    "seed": "random_state",
-    "jobs": "n_jobs",
-}
 
 
 class Job(NamedTuple):
@@ -50,133 +36,43 @@ class Job(NamedTuple):
     train: Callable[[NDArray], Any]
     predict: Callable[[Any, NDArray], NDArray]
     noun: str
-    #: Group numbers that keep copies of a row on one side of the split.
-    copies: NDArray | None = None
+    #: Rows that share a number stay on one side of the split.
+    groups: NDArray | None = None
+    times: NDArray | None = None
 
 
-def _settings(options: Namespace) -> dict[str, Any]:
-    given = {name: getattr(options, option) for option, name in _SETTINGS.items()}
-    return {"verbose": int(not options.quiet)} | {k: v for k, v in given.items() if v is not None}
+def _estimator_for(choices: Choices, targets: NDArray, options: Namespace) -> Callable[[], Any]:
+    given = settings(options) | class_weights(options, targets, choices.has_classes)
+    return partial(QNNClassifier if choices.has_classes else QNNRegressor, **given)
 
 
-def _look_like_classes(values: NDArray) -> bool:
-    """Few whole numbers, each repeated, and closely spaced as codes are."""
-    known = values[np.isfinite(values)]
-    distinct = np.unique(known)
-    if not 0 < len(distinct) <= min(_MOST_NUMBERED_CLASSES, len(known) / 2) or (known % 1).any():
-        return False
-    return len(distinct) <= 3 or (
-        len(distinct) <= len(known) / 4 and np.ptp(distinct) < 2 * len(distinct)
-    )
-
-
-def _settle_task(options: Namespace, inferred: bool, subject: str) -> bool:
-    has_classes = inferred if options.task is None else options.task == "classification"
-    how = "as asked" if options.task else "inferred; --task overrides this"
-    say(f"Task: {'classification' if has_classes else 'regression'} of {subject} ({how}).")
-    return has_classes
-
-
-def _check_classes(targets: NDArray) -> None:
-    labels = np.unique(targets).astype(str).tolist()
-    count, spellings = len(labels), Counter(label.casefold() for label in labels)
-    if alike := [label for label in labels if spellings[label.casefold()] > 1]:
-        say(f"These are taken as different classes, though only their case differs: {alike[:10]}.")
-    if count > _MOST_CLASSES or (count > 20 and count > 0.8 * len(targets)):
-        raise ValueError(
-            f"The target has {count:,} different values in {len(targets):,} rows, which is too "
-            "many "
-            "for classes. Choose another --target, or --task regression."
-        )
-
-
-def _target_names(table: Table, options: Namespace) -> list[str]:
-    if options.target:
-        return list(dict.fromkeys(map(table.require, options.target)))
-    dropped = set(map(table.require, options.drop))
-    names = [name for name in table.columns if name not in dropped][-1:] or list(table.columns)[-1:]
-    say(f"Target: {names[0]!r}, the last column; --target chooses another.")
-    return names
-
-
-class Choices(NamedTuple):
-    """What a table's columns are for."""
-
-    columns: Columns
-    targets: list[str]
-    has_classes: bool
-    is_literal: bool
-
-    def read(self, table: Table, notify: Notify = say) -> tuple[NDArray, NDArray]:
-        rows, y = common.read_targets(
-            table, self.targets, self.has_classes, self.is_literal, notify
-        )
-        return self.columns.encode(table, notify)[rows], y
-
-    def estimator(self, options: Namespace) -> Any:
-        return (QNNClassifier if self.has_classes else QNNRegressor)(**_settings(options))
-
-
-def _choose(table: Table, options: Namespace) -> Choices:
-    names = _target_names(table, options)
-    drop, keep, text = (
-        set(map(table.require, given)) for given in (options.drop, options.keep, options.text)
-    )
-    is_text = names[0] in text or not holds_numbers(table, names[0])
-    if not is_text and options.task != "classification":
-        table.numbers(names[0], " Correct it, or give --task classification.")
-    inferred = len(names) == 1 and (
-        is_text or _look_like_classes(table.try_numbers(names[0]).values)
-    )
-    has_classes = _settle_task(options, inferred, ", ".join(map(repr, names)))
-    if has_classes and len(names) > 1:
-        raise ValueError("Classification takes one --target.")
-    if not has_classes and (clash := text & set(names)):
-        raise ValueError(
-            f"--text names {clash.pop()!r}, but the targets of regression are numbers."
-        )
-    for name in names if options.loss == "poisson" else ():
-        if (negative := table.numbers(name) < 0).any():
-            cell = table.describe(name, int(negative.argmax()))
-            raise ValueError(f"{cell} is negative, which --loss poisson cannot take.")
-    others = [name for name in table.columns if name not in names and name not in drop]
-    inputs = choose_inputs(table, others, text, keep | text, say)
-    return Choices(
-        Columns(learn_columns(table, inputs), by_name=True), names, has_classes, names[0] in text
-    )
-
-
-def _table_job(options: Namespace) -> Job:
-    choices = _choose(table := next(common.open_tables(options)), options)
-    (X, targets), has_classes = choices.read(table), choices.has_classes
-
-    def train(chosen: NDArray) -> Any:
-        return fit_columns(
-            choices.estimator(options),
-            choices.columns,
-            [lambda: Chunk(X[chosen], targets[chosen])],
-            choices.targets,
-        )
-
-    def predict(estimator: Any, chosen: NDArray) -> NDArray:
-        with warnings.catch_warnings():
-            # The model that is kept will have seen these rows' gaps.
-            warnings.simplefilter("ignore")
-            return estimator._model.predict(X[chosen], options.jobs)
-
+def _copies(X: NDArray, targets: NDArray, has_classes: bool) -> NDArray:
     numbered = (
         np.unique(targets, return_inverse=True)[1] if has_classes else targets.reshape(len(X), -1)
     )
     samples = Samples(X, numbered, np.ones(len(X)))
     scaling = Scaling.measure(np.nan_to_num(X), samples.weights, "standard")
-    return Job(
-        targets,
-        has_classes,
-        train,
-        predict,
-        "rows",
-        group_copies(samples, scaling, np.arange(len(X))),
-    )
+    return group_copies(samples, scaling, np.arange(len(X)))
+
+
+def _table_job(options: Namespace) -> Job:
+    choices = choose(table := next(common.open_tables(options)), options)
+    (rows, times), has_classes = choices.read(table), choices.has_classes
+    estimator = _estimator_for(choices, rows.y, options)
+
+    def train(chosen: NDArray) -> Any:
+        return fit_columns(
+            estimator(), choices.columns, [lambda: rows.take(chosen)], choices.targets
+        )
+
+    def predict(fitted: Any, chosen: NDArray) -> NDArray:
+        with warnings.catch_warnings():
+            # The model that is kept will have seen these rows' gaps.
+            warnings.simplefilter("ignore")
+            return fitted._model.predict(rows.X[chosen], options.jobs)
+
+    groups = _copies(rows.X, rows.y, has_classes) if rows.groups is None else rows.groups
+    return Job(rows.y, has_classes, train, predict, "rows", groups, times)
 
 
 def _curves_job(options: Namespace) -> Job:
@@ -191,7 +87,7 @@ def _curves_job(options: Namespace) -> Job:
         )
     are_numbers = all(map(is_number, set(map(str, targets))))
     inferred = declared if declared is not None else targets.dtype.kind == "i" or not are_numbers
-    has_classes = _settle_task(options, inferred, "the curves")
+    has_classes = settle_task(options, inferred, "the curves")
     if not (has_classes or are_numbers):
         raise ValueError(
             f"Regression needs numbers, but {options.data} has labels such as {str(targets[0])!r}."
@@ -200,13 +96,13 @@ def _curves_job(options: Namespace) -> Job:
         targets = targets.astype(np.float64)
     elif targets.dtype.kind == "f":
         targets = targets.astype(str)
-    y = targets
+    y, given = targets, settings(options) | class_weights(options, targets, has_classes)
 
     def some(chosen: NDArray) -> dict[str, Any]:
         return {"X": [cases[n] for n in chosen], "times": times and [times[n] for n in chosen]}
 
     def train(chosen: NDArray) -> Any:
-        estimator = (ProcessClassifier if has_classes else ProcessRegressor)(**_settings(options))
+        estimator = (ProcessClassifier if has_classes else ProcessRegressor)(**given)
         return estimator.fit(y=y[chosen], **some(chosen))
 
     return Job(y, has_classes, train, lambda model, chosen: model.predict(**some(chosen)), "curves")
@@ -216,14 +112,21 @@ def _speakers_job(options: Namespace) -> Job:
     from .. import audio
     from .._estimators.speakers import SpeakerIdentifier
 
-    common.refuse_options(options, (*common.TABLE_OPTIONS, "encoding", "task"), "speakers")
+    common.refuse_options(
+        options, (*common.TABLE_OPTIONS, "encoding", "task", "class_weight"), "speakers"
+    )
     paths, speakers = audio.find_recordings(options.data)
     names = np.array(speakers)
     say(f"Task: identifying {len(set(speakers))} speakers from {len(paths)} recordings.")
-    classifier = SpeakerIdentifier()._new_classifier().set_params(**_settings(options))
+    given = settings(options)
+    running = {
+        name: given.pop(name) for name in ("verbose", "random_state", "n_jobs") if name in given
+    }
+    usual: dict[str, Any] = {"n_hidden": 128, "n_members": 2, "class_weight": "balanced"}
+    classifier = QNNClassifier(**usual | given) if given else None
 
     def train(chosen: NDArray) -> Any:
-        model = SpeakerIdentifier(classifier=classifier, n_jobs=options.jobs)
+        model = SpeakerIdentifier(classifier=classifier, **running)
         return model.fit([paths[n] for n in chosen], names[chosen])
 
     return Job(
@@ -239,7 +142,12 @@ def _holds_curves(options: Namespace) -> bool:
     """The .ts format, or many numbers a line with a repeating whole-number label first."""
     suffix = os.path.splitext(options.data)[1].lower()
     as_table = any(getattr(options, name) not in (None, []) for name in common.TABLE_OPTIONS)
-    if suffix in (".ts", ".arff") or as_table or suffix not in (".txt", ".tsv", ""):
+    if (
+        suffix in (".ts", ".arff")
+        or as_table
+        or is_spreadsheet(options.data)
+        or suffix not in (".txt", ".tsv", "")
+    ):
         return suffix in (".ts", ".arff")
     lines = read_text(options.data, options.encoding)[0].split("\n", 200)[:200]
     rows = [cells for line in lines if (cells := line.replace(",", " ").split())]
@@ -257,11 +165,23 @@ def _holds_curves(options: Namespace) -> bool:
     )
 
 
-def _held_out(job: Job, share: float, seed: int) -> NDArray[np.bool_]:
-    """A share of each class, which always keeps one member to train on."""
-    group_of = np.arange(len(job.targets)) if job.copies is None else job.copies
-    firsts = np.unique(group_of, return_index=True)[1]
-    rng, held = np.random.default_rng(seed), np.zeros(len(firsts), bool)
+def _latest(times: NDArray, groups: NDArray | None, share: float) -> NDArray[np.bool_]:
+    """A group goes by the time of its first row. Rows of one time stay together."""
+    if groups is not None:
+        group_of = np.unique(groups, return_inverse=True)[1]
+        np.minimum.at(firsts := np.full(len(times), np.inf), group_of, times)
+        times = firsts[group_of]
+    return times > np.quantile(times, 1 - share, method="lower")
+
+
+def _held_out(job: Job, options: Namespace) -> NDArray[np.bool_]:
+    """The latest rows; or a share of each class, which always keeps one member to train on."""
+    share, numbers = options.holdout, np.arange(len(job.targets))
+    if options.time_order:
+        groups = job.groups if options.groups else None
+        return _latest(numbers if job.times is None else job.times, groups, share)
+    _, firsts, group_of = np.unique(numbers if job.groups is None else job.groups, True, True)
+    rng, held = np.random.default_rng(options.seed), np.zeros(len(firsts), bool)
     strata = (
         np.unique(job.targets[firsts], return_inverse=True)[1] if job.has_classes else held.copy()
     )
@@ -272,29 +192,37 @@ def _held_out(job: Job, share: float, seed: int) -> NDArray[np.bool_]:
 
 
 def _run_in_parts(parquet: Parquet, options: Namespace) -> None:
-    choices, say_once = _choose(sample := parquet.sample(), options), cache(say)
+    choices, say_once = choose(sample := parquet.sample(), options), cache(say)
+    rows, times = choices.read(sample, lambda _: None)
     if choices.has_classes:
-        _check_classes(choices.read(sample, lambda _: None)[1])
-    del sample
+        check_classes(rows.y)
+    if options.groups and options.time_order:
+        raise ValueError("Parquet that is read in parts takes --groups or --time-order, not both.")
+    estimator, seen = _estimator_for(choices, rows.y, options), rows.y
+    del sample, rows
     parts, share = parquet.parts(), min(options.holdout, _MOST_SCORED / parquet.n_rows)
+    starts = np.cumsum([0, *(count for _, count in parquet.groups)])
+    last_seen = (1 - share) * parquet.n_rows if times is None else np.quantile(times, 1 - share)
 
     def load(is_held: bool | None, number: int) -> Chunk:
-        chunk = Chunk(*choices.read(parts[number](), say_once))
-        draws = np.random.default_rng([options.seed, number]).random(len(chunk.X))
-        return chunk if is_held is None else chunk.take((draws < share) == is_held)
+        chunk, when = choices.read(parts[number](), say_once)
+        if options.time_order:
+            held = (starts[number] + np.arange(len(chunk.X)) if when is None else when) > last_seen
+        elif chunk.groups is not None:
+            held = (chunk.groups + options.seed) * 0.6180339887498949 % 1 < share
+        else:
+            held = np.random.default_rng([options.seed, number]).random(len(chunk.X)) < share
+        return chunk if is_held is None else chunk.take(held == is_held)
 
     def train(is_held: bool | None) -> Any:
         loaders = [partial(load, is_held, number) for number in range(len(parts))]
-        return fit_columns(
-            choices.estimator(options), choices.columns, loaders, choices.targets, True
-        )
+        return fit_columns(estimator(), choices.columns, loaders, choices.targets, True)
 
-    result = "No held-out score: --holdout is 0."
-    if share:
-        say(f"Training on all but {share:.2%} of {parquet.n_rows:,} rows, to score on those.")
-        model, held = train(False)._model, Chunk.join([load(True, n) for n in range(len(parts))])
-        found = common.scores(held.y, model.predict(held.X, options.jobs), choices.has_classes)
-        result = f"Held-out {common.format_scores(found)} on {len(held.y):,} rows"
+    result = "No held-out score: " + ("no row could be held out." if share else "--holdout is 0.")
+    if share and len((held := Chunk.join([load(True, n) for n in range(len(parts))])).y):
+        say(f"Training on all but {len(held.y):,} of {parquet.n_rows:,} rows, to score on those.")
+        predicted = train(False)._model.predict(held.X, options.jobs)
+        result = f"Held-out {headline(held.y, predicted, seen, choices.has_classes, 'rows')}"
     say(f"Training on all {parquet.n_rows:,} rows.")
     train(None).save(options.output)
     say(f"Saved {options.output}.")
@@ -305,6 +233,12 @@ def run(options: Namespace) -> None:
     if not 0 <= options.holdout < 1:
         raise ValueError(f"--holdout must be at least 0 and below 1, got {options.holdout}.")
     common.check_output(options.output, options.data)
+    if (
+        os.path.isfile(options.output)
+        and os.path.getsize(options.output)
+        and not is_model_file(options.output)
+    ):
+        raise ValueError(f"{options.output} is not a fastqnn model, so it is not replaced.")
     has_speakers = os.path.isdir(options.data) and not is_parquet(options.data)
     if (task := _TASK_OF_LOSS.get(options.loss)) and not has_speakers:
         if options.task not in (None, task):
@@ -323,8 +257,8 @@ def run(options: Namespace) -> None:
         return _run_in_parts(parquet, options)
     job = {"table": _table_job, "curves": _curves_job, "speakers": _speakers_job}[kind](options)
     if job.has_classes and kind != "speakers":
-        _check_classes(job.targets)
-    held = _held_out(job, options.holdout, options.seed)
+        check_classes(job.targets)
+    held = _held_out(job, options)
     result = "No held-out score: " + (
         f"there are too few {job.noun}." if options.holdout else "--holdout is 0."
     )
@@ -334,8 +268,8 @@ def run(options: Namespace) -> None:
             f"{held.sum():,}."
         )
         predicted = job.predict(job.train(np.flatnonzero(~held)), np.flatnonzero(held))
-        found = common.scores(job.targets[held], predicted, job.has_classes)
-        result = f"Held-out {common.format_scores(found)} on {held.sum():,} {job.noun}"
+        truth, seen = job.targets[held], job.targets[~held]
+        result = f"Held-out {headline(truth, predicted, seen, job.has_classes, job.noun)}"
     say(f"Training on all {len(held):,} {job.noun}.")
     job.train(np.arange(len(held))).save(options.output)
     say(f"Saved {options.output}.")

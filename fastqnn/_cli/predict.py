@@ -39,8 +39,8 @@ def _parts(model: Model, options: Namespace) -> Iterator[dict[str, Any]]:
     elif front_end.takes == "curves":
         yield _columns(model, common.read_curves_for(model, options)[0], options)
     else:
-        say_once = cache(say)
-        for table in common.open_tables(options, front_end.numeric_names):
+        say_once, expected = cache(say), common.expected_by(model)._replace(keeps_empty_rows=True)
+        for table in common.open_tables(options, expected):
             inputs = front_end.encode(table, say_once)
             for first in range(0, len(inputs), _WRITTEN_ROWS):
                 yield _columns(model, inputs[first : first + _WRITTEN_ROWS], options)

@@ -9,20 +9,26 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from .._fit import enrolment
+from .._fit.reporting import Reporter
 from .._model import voices
 from .._model.columns import Numbers
-from .._model.model import Model, check_parts, pool
+from .._model.model import Link, Model, check_parts, pool
 from .._model.network import Network
-from .._model.voices import NO_SPEECH, UNKNOWN, Identification, Speech, Voices
+from .._model.voiceprints import Voices
+from .._model.voices import NO_SPEECH, UNKNOWN, Identification, Speech
 from .._support import rules
-from .._support.threads import single_threaded_blas
-from ..audio._features import FEATURE_SETS
-from ..audio._reading import Recording
+from .._support.threads import count_threads, single_threaded_blas
+from .._support.workers import Workers
+from ..audio._features import FEATURE_SETS, WHOLE_BAND
+from ..audio._reading import Recording, read
 from . import checks
 from .classifier import QNNClassifier
 from .saving import Saveable
 
 _MIN_FRAMES = 8
+# Of each speaker, for the default enrolment: two minutes of voiced speech.
+_MOST_FRAMES = 8000
 # Seconds of voiced speech that count as one independent stretch.
 _STRETCH_SECONDS = 0.5
 
@@ -32,15 +38,17 @@ class SpeakerIdentifier(ClassifierMixin, Saveable):
 
     Parameters
     ----------
-    features : "rich" or "paper"
-        Those of `audio.speaker_features` or of `audio.frame_features`.
+    features : "auto", "rich" or "paper"
+        "auto" learns each voice through many made-up channels. The others are those of
+        `audio.speaker_features` and `audio.frame_features`, learned from unaltered recordings.
     classifier : QNNClassifier or None
-        Classifies single frames. None is two members of 128 units.
+        Classifies single frames; with one, "auto" means "rich". For those two sets of features,
+        None is two members of 128 units.
     threshold : float
         Frames with a smaller margin do not vote.
     unknown_below : float
         Answer "unknown" when the familiarity is below this. It is about the share of enrolled
-        speakers' clips that will be refused too. 0 always gives an enrolled name. Like
+        speakers' clean clips that will be refused too. 0 always gives an enrolled name. Like
         `threshold`, it can be changed after `fit`.
     n_jobs, random_state, verbose
         As in `QNNClassifier`. Where set, they replace the classifier's own.
@@ -54,7 +62,7 @@ class SpeakerIdentifier(ClassifierMixin, Saveable):
     """
 
     _rules: ClassVar[dict] = {
-        "features": [rules.one_of(*FEATURE_SETS)],
+        "features": [rules.one_of("auto", "rich", "paper")],
         "classifier": [rules.NONE, rules.instance_of(QNNClassifier)],
         "threshold": [rules.NOT_NEGATIVE],
         "unknown_below": [rules.number(0, 1, "[]")],
@@ -65,11 +73,11 @@ class SpeakerIdentifier(ClassifierMixin, Saveable):
 
     def __init__(
         self,
-        features: str = "rich",
+        features: str = "auto",
         *,
         classifier: QNNClassifier | None = None,
         threshold: float = 0.1,
-        unknown_below: float = 0.0,
+        unknown_below: float = 0.05,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -118,19 +126,57 @@ class SpeakerIdentifier(ClassifierMixin, Saveable):
             raise ValueError(f"At least 2 speakers are needed, got {classes.tolist()}.")
         if reserved := {NO_SPEECH, UNKNOWN} & set(classes.tolist()):
             raise ValueError(f"{reserved.pop()!r} is an answer, so it cannot be a speaker's name.")
+        is_default = self.features == "auto" and self.classifier is None
+        features = "robust" if is_default else self.features.replace("auto", "rich")
+        speech, shares = Speech(features), np.bincount(speaker_of)[speaker_of]
+
+        def frames_of(number: int, *_: object) -> NDArray:
+            if not is_default:
+                return speech.encode(listed[number])
+            return FEATURE_SETS["robust"].powers(
+                read(listed[number]), max(32, _MOST_FRAMES // shares[number])
+            )
+
         with checks.all_or_nothing(self), single_threaded_blas():
-            self._speech = Speech(self.features)
-            frames = voices.map_recordings(self._speech.encode, listed, self.n_jobs)
-            order = np.argsort(speaker_of, kind="stable")
-            speakers = speaker_of[order].repeat([len(frames[n]) for n in order])
-            counts = np.bincount(speakers, minlength=len(classes))
-            if (counts < _MIN_FRAMES).any():
-                silent = classes[counts < _MIN_FRAMES].tolist()
+            frames = voices.map_recordings(frames_of, [*range(len(listed))], self.n_jobs)
+            by_speaker = np.split(
+                np.argsort(speaker_of, kind="stable"), np.bincount(speaker_of).cumsum()[:-1]
+            )
+            frames = [np.concatenate([frames[n] for n in own]) for own in by_speaker]
+            counts = np.array([*map(len, frames)])
+            if silent := classes[counts < _MIN_FRAMES].tolist():
                 raise ValueError(
                     f"There is no speech, or too little, in the recordings of {silent}."
                 )
-            self._enrol(np.concatenate([frames[n] for n in order]), speakers, counts, classes)
+            self._speech = speech
+            if is_default:
+                self._enrol_copies(frames, classes)
+            else:
+                self._enrol(
+                    np.concatenate(frames), np.arange(len(counts)).repeat(counts), counts, classes
+                )
         return self
+
+    def _enrol_copies(self, powers: list[NDArray], names: NDArray) -> None:
+        heard, rng = enrolment.common_band(powers), checks.make_rng(self.random_state)
+        n_members, n_threads = enrolment.N_MEMBERS, count_threads(self.n_jobs)
+        with (
+            Workers(n_members, n_threads, self.n_jobs, is_local=True) as workers,
+            Reporter(None, self.verbose) as reporter,
+        ):
+            network, self._voices, errors = enrolment.enrol(powers, heard, rng, workers, reporter)
+        self._speech = Speech("robust", None if heard == WHOLE_BAND else heard)
+        self.classifier_ = inner = QNNClassifier(
+            enrolment.N_HIDDEN, slope=network.slope, n_members=n_members, n_jobs=self.n_jobs
+        )
+        inner.history_, inner.n_iter_, inner.stop_reason_ = (
+            {"error": errors},
+            len(errors),
+            "max_iter",
+        )
+        inner.alpha_, inner.n_members_ = enrolment.PENALTY * enrolment.ROUND_ROWS, n_members
+        inner._start_jumps = enrolment.START_JUMPS
+        inner._restore(Model(Numbers(network.n_inputs), network, Link("softmax", names)))
 
     def _new_classifier(self) -> QNNClassifier:
         # A speaker with more audio is no likelier to be speaking.

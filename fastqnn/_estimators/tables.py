@@ -107,7 +107,7 @@ def read_for_fit(
         columns = learn_columns(table, choose_kinds(table, names, warnings.warn))
         front_end = Columns(columns, table.has_names, by_name)
         inputs = front_end.encode(table, warnings.warn)
-        if len(front_end.numeric_names) == len(names) and not by_name:
+        if all(len(column) == 1 for column in columns) and not by_name:
             front_end = Numbers(len(names), front_end.names)
         vars(owner).pop("feature_names_in_", None)
         owner._restore_columns(front_end)
@@ -125,7 +125,8 @@ def fit_columns(
     if is_large:
         fit_chunks(owner, LocalChunks(loaders, 1, front_end))
     else:
-        owner._fit(lambda _: (front_end, *loaders[0]()[:2]), None, None, None)
+        chunk = loaders[0]()
+        owner._fit(lambda _: (front_end, chunk.X, chunk.y), None, chunk.groups, None)
     owner._restore_columns(front_end)
     owner._model = replace(owner._model, link=replace(owner._model.link, targets=targets))
     return owner

@@ -14,6 +14,10 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uid|key))$|[a-z]I[dD]$")
 _COUNTER_NAME = re.compile(
     r"\b(row|index|idx|number|no|nr|num|sample|case|record|unnamed\d*)\b|^#$"
 )
+_SUBJECT_NAME = re.compile(r"^(patient|subject|participant|person|customer|user|speaker|animal)$")
+_TIME_NAME = re.compile(
+    r"\b(t|time|second|minute|hour|day|week|month|quarter|year|age|step|period|cycle|epoch)s?\b"
+)
 _DATE = re.compile(
     r"(\d{1,4}[-/. ](\d{1,2}|[^\W\d]{3,9})[-/. ]+\d{1,4}|[^\W\d]{3,9}\.? \d{1,2},? \d{4})([ T,].*)?"
 )
@@ -21,7 +25,7 @@ _DATE = re.compile(
 
 def holds_numbers(table: Table, name: str) -> bool:
     """Whether most of the cells that are not missing are numbers."""
-    values, strays = table.try_numbers(name)
+    values, strays, _ = table.try_numbers(name)
     return bool(np.isfinite(values).sum() >= strays.sum())
 
 
@@ -33,6 +37,8 @@ def _counts_rows(name: str, values: NDArray, is_first_of_many: bool) -> bool:
     is_permutation = len(distinct) == len(known) == np.ptp(known) + 1 and distinct[0] in (0, 1)
     if _ID_NAME.search(name):
         return 2 * len(distinct) > len(known)
+    if _TIME_NAME.search(loosely(name)):
+        return False
     if _COUNTER_NAME.search(loosely(name)):
         return (
             steps_of_one >= 0.8
@@ -49,6 +55,8 @@ def _hardly_repeats(table: Table, name: str) -> bool:
 
 
 def _why_useless(table: Table, name: str, as_text: bool, is_first_of_many: bool) -> str | None:
+    if name in table.unreadable:
+        return "neither numbers nor text"
     if not as_text:
         values = table.try_numbers(name).values
         if np.isnan(values).all():
@@ -68,7 +76,8 @@ def choose_inputs(
     """For a file: the columns to use, each with its kind."""
     chosen, left_out = {}, []
     for name in names:
-        as_text = name in text or name in table.categorical or not holds_numbers(table, name)
+        as_text = name in text or name in table.categorical or table.holds_codes(name)
+        as_text = as_text or not holds_numbers(table, name)
         is_first_of_many = len(names) > 2 and name == next(iter(table.columns))
         if name not in keep and (reason := _why_useless(table, name, as_text, is_first_of_many)):
             left_out.append(f"{name!r} ({reason})")
@@ -93,8 +102,9 @@ def _kind(table: Table, name: str) -> str:
         return "dates"
     if not is_text(table.columns[name]):
         return "numbers"
-    is_code = any(re.match(r"0\d", text) for text in table.texts(name)[0])
-    if not (is_code or name in table.categorical):
+    if name in table.unreadable:
+        return "unused"
+    if not (table.holds_codes(name) or name in table.categorical):
         with suppress(ValueError):
             if not table.try_numbers(name).strays.any():
                 return "numbers"
@@ -107,9 +117,7 @@ def choose_kinds(table: Table, names: list[str], notify: Notify) -> dict[str, st
     if unused := [name for name, kind in kinds.items() if kind == "unused"]:
         if len(unused) == len(names):
             return dict.fromkeys(names, "categories")
-        notify(
-            f"Left out {unused}: their text hardly ever repeats, so nothing can be learned from it."
-        )
+        notify(f"Left out {unused}: they hold neither numbers nor text that repeats.")
     return kinds
 
 
@@ -133,4 +141,25 @@ def learn_columns(table: Table, kinds: dict[str, str]) -> list[Column]:
             columns[-1]["categories"] = [distinct[place] for place in commonest]
         elif kind != "numbers":
             columns[-1]["periods"] = _periods(table.seconds(name)) if kind == "dates" else []
+        elif unit := table.try_numbers(name).unit:
+            columns[-1]["unit"] = unit
     return columns
+
+
+def repeated_identifier(table: Table, names: list[str], targets: NDArray) -> str | None:
+    """A column that seems to name the subjects of several rows each. `targets` has one a row."""
+    for name in names:
+        if not (is_text(table.columns[name]) or _ID_NAME.search(name)):
+            continue
+        if name not in table.categorical and holds_numbers(table, name):
+            values = table.try_numbers(name).values[:1000]
+            if (values[np.isfinite(values)] % 1).any():
+                continue
+        _, firsts, places = np.unique(table.texts(name)[1], True, True)
+        if max(20, table.n_rows / 200) <= len(firsts) <= 0.7 * table.n_rows:
+            is_alike = (targets == targets[firsts[places]]).all() and len(set(targets)) < len(
+                firsts
+            )
+            if is_alike or _ID_NAME.search(name) or _SUBJECT_NAME.search(loosely(name)):
+                return name
+    return None

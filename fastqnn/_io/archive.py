@@ -56,13 +56,22 @@ def _read_array(data: bytes) -> NDArray:
     )
 
 
+def _is_ours(start: bytes) -> bool:
+    return start.startswith(b"PK") and start[_NAME_AT] == _DOCUMENT.encode()
+
+
+def is_model_file(path: str | os.PathLike) -> bool:
+    with open(path, "rb") as file:
+        return _is_ours(file.read(_NAME_AT.stop))
+
+
 def read_archive(path: str | os.PathLike, newest: int) -> tuple[Any, dict[str, NDArray]]:
     """Memory in use never exceeds a few times the file's own size, whatever the file declares."""
     with open(path, "rb") as file:
         size, start = os.fstat(file.fileno()).st_size, file.read(_NAME_AT.stop)
         if len(start) < _NAME_AT.stop and b"PK\x03\x04".startswith(start[:4]):
             raise ModelFileError(f"{path} is {'truncated' if start else 'empty'}.")
-        if not start.startswith(b"PK") or start[_NAME_AT] != _DOCUMENT.encode():
+        if not _is_ours(start):
             raise ModelFileError(f"{path} is not a fastqnn model file.")
         if size > MAX_FILE_BYTES:
             raise ModelFileError(f"{path} is larger than the limit of 1 GiB.")

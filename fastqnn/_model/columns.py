@@ -1,5 +1,6 @@
 """The front ends for tables. They give a row of numbers, in which NaN is a gap."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,20 +16,34 @@ MAX_INPUT_VALUES = 1_000_000_000
 PERIODS = {"": 0.0, "year": 365.2425 * 86400, "week": 7 * 86400.0, "day": 86400.0}
 
 #: Plain JSON: a "name", and "categories" for text or "periods" for dates. With no periods, unused.
+#: Numbers may have the "unit" that they were written with, or None if that is not known.
 Column = dict[str, Any]
 
 
+def _folded(text: str) -> str:
+    """Without its case, and without the zeros that typing a code as a number adds or drops."""
+    return re.sub(r"^(-?)0*(\d+)(\.0*)?$", r"\1\2", text.casefold())
+
+
 def match_texts(texts: list[str], known: dict[str, int]) -> NDArray[np.intp]:
-    """Each text's number in `known`, exactly or else but for its case; -1 if it has none."""
+    """Each text's number in `known`, exactly or else but for its spelling; -1 if it has none."""
     folded: dict[str, int] = {}
     for text, place in () if known.keys() >= set(texts) else known.items():
-        folded[text.casefold()] = -1 if text.casefold() in folded else place
-    return np.array([known.get(text, folded.get(text.casefold(), -1)) for text in texts], np.intp)
+        folded[_folded(text)] = -1 if _folded(text) in folded else place
+    return np.array(
+        [known[text] if text in known else folded.get(_folded(text), -1) for text in texts], np.intp
+    )
 
 
 def _codes(table: Table, name: str, known: dict[str, int], notify: Notify) -> NDArray:
     distinct, places = table.texts(name)
     codes = match_texts(distinct, known)
+    is_foreign = np.array([table.has_assumed_encoding and not t.isascii() for t in distinct])
+    if is_foreign.any() and (codes[is_foreign] < 0).all() and not "".join(known).isascii():
+        cell = table.describe(name, int(is_foreign[places].argmax()))
+        raise ValueError(
+            f"{cell} and its like are unknown to the model. Give the file's --encoding."
+        )
     if unseen := [distinct[place] or "(empty)" for place in np.flatnonzero(codes < 0)[:6]]:
         shown = ", ".join(repr(text[:40]) for text in unseen[:5]) + ", ..." * (len(unseen) > 5)
         notify(
@@ -38,10 +53,21 @@ def _codes(table: Table, name: str, known: dict[str, int], notify: Notify) -> ND
     return np.where(codes < 0, np.nan, codes)[places]
 
 
+def _numbers(table: Table, name: str, unit: str | None) -> NDArray:
+    """Bare numbers are taken to be in the model's unit, except that 0.6 may or may not be 60%."""
+    values, given = table.numbers(name), table.try_numbers(name).unit
+    is_clash = unit is not None and given != unit and ("%" in (given, unit) or (given and unit))
+    if is_clash and np.nan_to_num(values).any():
+        found, wanted = (f"in {one}" if one else "without a unit" for one in (given, unit))
+        raise ValueError(f"Column {name!r} of {table.source} is {found}, but was trained {wanted}.")
+    return values
+
+
 def _is_sound(column: Column) -> bool:
     categories = column.get("categories", [""])
     return (
-        column.keys() in ({"name"}, {"name", "categories"}, {"name", "periods"})
+        column.keys() - {"name"} in (set(), {"unit"}, {"categories"}, {"periods"})
+        and isinstance(column.get("unit"), str | None)
         and are_texts(categories, len({*categories}) or 1)
         and all(period in PERIODS for period in column.get("periods", ()))
     )
@@ -69,6 +95,8 @@ class Numbers(FrontEnd):
     @property
     def numeric_names(self) -> list[str]:
         return self.names or []
+
+    source_names, known_texts = input_names, ()
 
     def encode(self, table: Table, notify: Notify, n_targets: int = 0) -> NDArray[np.float64]:
         names = table.match(self.names, self.n_columns, n_targets)
@@ -107,8 +135,8 @@ class Columns(FrontEnd):
         return [texts and {text: code for code, text in enumerate(texts)} for texts in lists]
 
     @cached_property
-    def _has_periods(self) -> bool:
-        return any("periods" in column for column in self.columns)
+    def _needs_table(self) -> bool:
+        return any("periods" in column or column.get("unit") == "%" for column in self.columns)
 
     @property
     def width(self) -> int:
@@ -128,7 +156,16 @@ class Columns(FrontEnd):
 
     @property
     def numeric_names(self) -> list[str]:
-        return [column["name"] for column in self.columns if len(column) == 1]
+        return [column["name"] for column in self.columns if column.keys() <= {"name", "unit"}]
+
+    @property
+    def source_names(self) -> list[str]:
+        """For each input, the column that it comes from."""
+        return [self.columns[n]["name"] for n, _ in self._inputs]
+
+    @property
+    def known_texts(self) -> set[str]:
+        return {text for column in self.columns for text in column.get("categories", ())}
 
     @property
     def n_categories(self) -> NDArray[np.intp]:
@@ -142,6 +179,7 @@ class Columns(FrontEnd):
         names = table.match(self.names, self.n_columns, n_targets)
         inputs = np.empty((self.width, table.n_rows))
         for row, (n, period) in zip(inputs, self._inputs, strict=True):
+            table.check_readable(names[n])
             if known := self._known[n]:
                 row[:] = _codes(table, names[n], known, notify)
             elif "periods" in self.columns[n]:
@@ -149,12 +187,12 @@ class Columns(FrontEnd):
                     table.seconds(names[n]) % PERIODS[period] if period else table.seconds(names[n])
                 )
             else:
-                row[:] = table.numbers(names[n])
+                row[:] = _numbers(table, names[n], self.columns[n].get("unit", ""))
         return inputs.T
 
     def encode_plainly(self, rows: list[list]) -> NDArray[np.float64] | None:
         """A short cut for a few rows of cells. None if any needs more than a look-up."""
-        if self._has_periods:
+        if self._needs_table:
             return None
         try:
             cells = [

@@ -33,7 +33,8 @@ _PARTS = {
     "Basis": "curves",
     "Sliding": "curves",
     "Speech": "voices",
-    "Voices": "voices",
+    "Voices": "voiceprints",
+    "Voiceprints": "voiceprints",
 }
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 

@@ -74,12 +74,13 @@ def _take_model(node: dict[str, Any], decode: Decode) -> Any:
     if name == "TableModel":
         inner = _take_model(fitted["estimator_"], decode)
         described, targets = take("columns_", "targets_")
-        kinds = [{k: v for k, v in column.items() if k != "fill"} for column in described]
+        kinds = [c if "categories" in c else {"name": c["name"], "unit": None} for c in described]
         node.update(fitted["estimator_"])
         network = _with_encoder(inner.network, described)
         return Model(Columns(kinds, by_name=True), network, replace(inner.link, targets=targets))
     if name == "SpeakerIdentifier":
-        from .voices import Speech, Voices
+        from .voiceprints import Voices
+        from .voices import Speech
 
         inner = _take_model(fitted["classifier_"], decode)
         features, prints = take("_features", "_voiceprints")

@@ -114,7 +114,7 @@ class Link:
     is_flat: bool = False
     #: The columns that the targets came from.
     targets: list[str] | None = None
-    #: For speakers: a `Voices`.
+    #: For speakers: `Voices` or `Voiceprints`.
     voices: Any = None
 
 
@@ -144,9 +144,6 @@ class Model:
                 link=link.name in _PROBABILITIES and network.output_activation == "identity",
                 classes=len({*labels.tolist()}) == len(labels) == network.n_outputs > 1,
             )
-        prints = (
-            (network.n_outputs, network.n_inputs) if self.front_end.takes == "speakers" else None
-        )
         check_parts(
             spread=self.spread is None
             or callable(self.spread)
@@ -157,7 +154,9 @@ class Model:
             or self.memory.inputs.shape[1] == network.n_inputs,
             inputs=self.front_end.width == network.n_inputs,
             targets=are_texts(link.targets, network.n_outputs if labels is None else 1),
-            voices=(link.voices and link.voices.centres.shape) == prints,
+            voices=link.voices.suits(network)
+            if self.front_end.takes == "speakers"
+            else link.voices is None,
         )
 
     def finished(self) -> "Model":

@@ -4,10 +4,26 @@ import os
 import re
 from pathlib import Path
 
-# The last few cannot be decoded. They are listed so that they fail by name and are not skipped.
+from ._reading import REMEDY
+
 SUFFIXES = frozenset(
-    {".wav", ".flac", ".sph", ".nist", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".wma"}
+    {
+        ".wav",
+        ".flac",
+        ".sph",
+        ".nist",
+        ".ogg",
+        ".oga",
+        ".opus",
+        ".mp3",
+        ".aif",
+        ".aiff",
+        ".au",
+        ".caf",
+    }
 )
+# These cannot be decoded. They are listed so that they fail by name and are not skipped.
+_UNREADABLE = frozenset({".m4a", ".wma", ".aac", ".webm", ".amr", ".mp4", ".3gp", ".mka", ".mov"})
 _LIBRISPEECH = re.compile(r"(?:.*/)?(?P<speaker>\d+)/(\d+)/(?P=speaker)-\2-\d+\.\w+")
 _TIMIT = re.compile(r"(?:.*/)?dr\d/(?P<speaker>[fm][a-z]{3}\d)/[^/]+", re.IGNORECASE)
 
@@ -26,6 +42,11 @@ def list_recordings(folder: str | os.PathLike) -> list[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
         sounds = {n for n in files if Path(n).suffix.lower() in SUFFIXES and not n.startswith(".")}
+        stems = {Path(name).stem for name in sounds}
+        for name in sorted(files):
+            # One that has been converted may stay beside its copy.
+            if (path := Path(parent, name)).suffix.lower() in _UNREADABLE and name[0] != ".":
+                sounds |= {name} if not stems & {name, path.stem} else set()
         # Converted copies of TIMIT keep SA1.WAV.wav beside SA1.WAV.
         paths += [Path(parent, name) for name in sounds if Path(name).stem not in sounds]
     if not paths:
@@ -48,4 +69,10 @@ def find_recordings(folder: str | os.PathLike) -> tuple[list[Path], list[str]]:
     The layout is one sub-folder for each speaker, LibriSpeech's or TIMIT's.
     """
     paths = list_recordings(folder)
-    return paths, [_speaker_of(path, Path(folder)) for path in paths]
+    names = [_speaker_of(path, Path(folder)) for path in paths]
+    for path, name in zip(paths, names, strict=True):
+        if path.suffix.lower() in _UNREADABLE:
+            raise ValueError(
+                f"The speaker {name!r} has {path}, whose format cannot be read. {REMEDY}"
+            )
+    return paths, names

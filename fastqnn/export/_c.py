@@ -242,6 +242,14 @@ def _check_prefix(prefix: str | None, source: Path) -> str:
     return prefix
 
 
+def refuse_foreign_file(path: Path) -> None:
+    """An export replaces only an earlier export."""
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if b"exported by fastqnn" not in file.readline(200):
+                raise FileExistsError(f"{path} was not written by fastqnn. Choose another name.")
+
+
 def to_c(
     model: Any, path: str | os.PathLike, prefix: str | None = None, dtype: DTypeLike | None = None
 ) -> None:
@@ -257,6 +265,7 @@ def to_c(
     if source.suffix != ".c" or re.search(r'["\\\n]|\?\?', source.name):
         raise ValueError(f"The C file needs a plain name that ends in .c, got {source.name!r}.")
     prefix, header = _check_prefix(prefix, source), source.with_suffix(".h")
+    refuse_foreign_file(header)
     texts = {"labels": parts.link.classes, "input_names": parts.input_names}
     texts["categories"] = [text for of_input in parts.categories or () for text in of_input] or None
     lists = {

@@ -148,8 +148,69 @@ class Population(Trainer):
     def begin(self, n_generations: int) -> tuple[NDArray, int, int]: ...
     def end(self) -> None: ...
 
+class Scoreboard:
+    n_variables: int
+    n_free: int
+    generations: int
+    evaluations: int
+    budget: int
+    target: float
+    #: "violation" and "value".
+    best: dict[str, float]
+    best_point: NDArray
+    is_over: bool
+    def __init__(
+        self,
+        low: NDArray,
+        high: NDArray,
+        free: NDArray,
+        whole: NDArray,
+        start: NDArray | None,
+        seed: int,
+    ) -> None: ...
+    def heights(self, point: NDArray) -> NDArray: ...
+    def cells(self) -> NDArray: ...
+
+class Rule:
+    size: int
+    record: dict[str, float]
+    found: NDArray
+    is_spent: bool
+    def ask(self) -> NDArray: ...
+    def tell(self, values: NDArray, limits: NDArray | None = None) -> None: ...
+    def evolve(self, scorer: int, context: int, n_generations: int) -> tuple[int, bool]: ...
+    def serve(self, trial: NDArray, bests: NDArray) -> int: ...
+
+class Chains(Rule):
+    def __init__(self, board: Scoreboard, n_chromosomes: int) -> None: ...
+
+class FixedStep(Rule):
+    def __init__(
+        self, board: Scoreboard, n_chromosomes: int, step: float, mutation: float
+    ) -> None: ...
+
+class BinaryRule(Rule):
+    def __init__(self, board: Scoreboard, n_chromosomes: int) -> None: ...
+
+class Strategy(Rule):
+    least_spread: float
+    def __init__(
+        self, board: Scoreboard, size: int, heights: NDArray, step: float, mutation: float
+    ) -> None: ...
+    def hold_whole_numbers(self) -> None: ...
+
+class Polish(Rule):
+    def __init__(
+        self, board: Scoreboard, heights: NDArray, n_evaluations: int, has_barrier: bool
+    ) -> None: ...
+
+class Axes(Rule):
+    n_gains: int
+    def __init__(self, board: Scoreboard, order: NDArray, n_points: int, patience: int) -> None: ...
+
 class Kernels(Protocol):
     MAX_ORDER: int
+    NEXT_POINT: int
     RECORD_NAMES: tuple[str, ...]
     Predictor: type[Predictor]
     SpreadPredictor: type[SpreadPredictor]
@@ -168,6 +229,15 @@ class Kernels(Protocol):
     Population: type[Population]
     BatchSteps: type[BatchSteps]
     ThresholdSearch: type[ThresholdSearch]
+    Scoreboard: type[Scoreboard]
+    Chains: type[Chains]
+    FixedStep: type[FixedStep]
+    BinaryRule: type[BinaryRule]
+    CovarianceRule: type[Strategy]
+    LeaningRule: type[Strategy]
+    def rotate(
+        self, phi: NDArray, theta: NDArray, best: NDArray, step: float, seed: int
+    ) -> None: ...
     def encode_rows(self, encoder: Encoder, inputs: NDArray) -> NDArray: ...
     def answer_request(self, evaluator: Evaluator, request: tuple) -> NDArray: ...
     def bin_rows(self, values: NDArray, edges: NDArray) -> NDArray: ...
@@ -189,6 +259,8 @@ class Kernels(Protocol):
     ) -> bool: ...
     def explicit_jacobian(self, evaluator: Evaluator, parameters: NDArray) -> NDArray: ...
     # Only in the float64 builds.
+    Polish: type[Polish]
+    Axes: type[Axes]
     def expand(
         self,
         basis: str,
@@ -216,6 +288,10 @@ class Kernels(Protocol):
         out: NDArray,
         count_threads: Callable[[], int],
     ) -> None: ...
+    def degrade(
+        self, powers: NDArray, echoes: NDArray, picks: NDArray, factors: NDArray, channels: tuple
+    ) -> NDArray: ...
+    def echoes_of(self, powers: NDArray, kept: float) -> NDArray: ...
     def linear_prediction(self, frames: NDArray, order: int) -> NDArray: ...
     def cepstra(
         self,

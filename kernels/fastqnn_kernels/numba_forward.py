@@ -1,9 +1,37 @@
 """The compiled forward pass, for Numba code. embed.pxd describes the handle."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numba
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from .search.compiler import call_address, kernel
+
+def kernel(function: Callable) -> Any:
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    except RuntimeError:
+        # Numba found no writable folder for its cache, so each process compiles.
+        return numba.njit(nogil=True, error_model="numpy")(function)
+
+
+def _call_address(_: Any, address: Any, words: Any) -> Any:
+    """Call a C function of pointers and sizes that returns an int. ctypes could not be cached."""
+
+    def generate(_: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, arguments[1])
+        function_type = ir.FunctionType(ir.IntType(32), [word.type for word in given])
+        return builder.call(builder.inttoptr(arguments[0], function_type.as_pointer()), given)
+
+    return types.int32(types.uintp, words), generate
+
+
+call_address: Any = intrinsic(_call_address)
 
 
 @kernel

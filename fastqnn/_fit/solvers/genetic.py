@@ -1,48 +1,56 @@
 """The population searches, as solvers for a network and as methods for `minimize`."""
 
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._support.rules import FLAG, number, one_of
+from ..._support.rules import FLAG, NONE, number, one_of
 from .base import Run, Solver, Start
 from .levenberg_marquardt import LevenbergMarquardt
+from .search import GrowingGenerations, Search, even_generations
 
 MAX_QUBITS = 50_000_000
-_PAPER_STEP = 0.01 * np.pi
+_PAPER_STEP, _PAPER_POPULATION = 0.01 * np.pi, 30
+# A network's angles are float32, and would round a smaller turn away.
+_SMALLEST_STEP = 1e-6
+_POPULATION = number(2, 10_000, "[]", Integral)
 
 
 class GeneticSolver(Solver):
     _default_max_iter = 1000
-    _chains: ClassVar[int]
     _qubits_per_variable: ClassVar[int]
-    _rules: ClassVar[dict] = {
-        "population": [number(2, 10_000, "[]", Integral)],
-        "polish": [FLAG],
-    }
-    population: int
+    _rules: ClassVar[dict] = {"population": [_POPULATION], "polish": [FLAG]}
+    population: Any
     polish: bool
 
-    def _create_search(self, scoreboard: Any) -> Any:
+    @property
+    def _is_adaptive(self) -> bool:
+        return False
+
+    def _step_rules(self, search: Search, is_for_network: bool) -> Iterator:
         raise NotImplementedError
 
     def _search(
-        self, low: NDArray, high: NDArray, x0: NDArray | None, rng: np.random.Generator
-    ) -> Any:
-        n_qubits = int(self.population) * len(low) * self._qubits_per_variable
+        self, low: NDArray, high: NDArray, x0: NDArray | None, rng: np.random.Generator,
+        is_whole: NDArray | None = None,
+    ) -> Search:  # fmt: skip
+        """In float32 for a network, and in float64 for a function."""
+        n_qubits = int(self.population or _PAPER_POPULATION) * len(low) * self._qubits_per_variable
         if n_qubits > MAX_QUBITS:
             raise ValueError(
                 f"The search would hold {n_qubits:,} qubits; the limit is {MAX_QUBITS:,}. Use a "
                 "smaller population or fewer variables."
             )
-        from fastqnn_kernels.search.scoreboard import Scoreboard
-
-        n_candidates = self._chains * int(self.population)
-        return self._create_search(
-            Scoreboard.create(low, high, n_candidates, x0, int(rng.integers(2**63)))
+        is_for_network = low.dtype == np.float32
+        skips_fixed = self._is_adaptive and not is_for_network and (low < high).any()
+        free = np.flatnonzero(low < high) if skips_fixed else np.arange(len(low))
+        search = Search(
+            low, high, free, np.flatnonzero([] if is_whole is None else is_whole), x0, rng
         )
+        return search.follow(self._step_rules(search, is_for_network))
 
     def _start(self, start: Start) -> Run:
         return _SearchRun(self, start)
@@ -89,12 +97,12 @@ class _SearchRun:
         return self.population.parameters
 
     def advance(self, n_iterations: int) -> tuple[NDArray, str | None]:
-        from fastqnn_kernels.search.loop import PopulationScorer, evolve
-
         records, address, context = self.population.begin(n_iterations)
+        done, reached = 0, False
         try:
-            scorer = PopulationScorer(address, context)
-            done, reached = evolve(self.search, scorer, 2**62, -np.inf, np.empty(n_iterations))
+            while done < n_iterations and not reached:
+                count, reached = self.search.rule.evolve(address, context, n_iterations - done)
+                done += count
         finally:
             self.population.end()
         return records[:done, self.columns], "target_error" if reached else None
@@ -111,27 +119,29 @@ class BlochGA(GeneticSolver):
 
     Parameters
     ----------
-    population : int
-        Chromosomes. Each gives three candidates a generation.
+    population : int or None
+        Chromosomes. Each gives three candidates a generation. None is 30, except that the
+        adaptive rule in `minimize` starts with as few as suit the number of variables.
     step : "adaptive", "fixed" or float
         A number is the paper's rule with that angle, and "fixed" is its 0.01 pi. "adaptive" learns
-        the size and direction of the steps, and does not stall as a fixed step does.
+        the size of the steps and how they go together, and does not stall as a fixed step does.
     mutation : float
         The chance that a qubit is mutated in a generation.
     polish : bool
         Go on from the best candidate with Levenberg-Marquardt. Networks only.
     """
 
-    _chains, _qubits_per_variable = 3, 1
+    _qubits_per_variable = 1
     _rules: ClassVar[dict] = {
         **GeneticSolver._rules,
-        "step": [one_of("adaptive", "fixed"), number(0, np.pi / 2, "(]")],
+        "population": [NONE, _POPULATION],
+        "step": [one_of("adaptive", "fixed"), number(_SMALLEST_STEP, np.pi / 2, "[]")],
         "mutation": [number(0, 1, "[]")],
     }
 
     def __init__(
         self,
-        population: int = 30,
+        population: int | None = None,
         *,
         step: float | str = "adaptive",
         mutation: float = 0.0,
@@ -142,12 +152,18 @@ class BlochGA(GeneticSolver):
         self.mutation = mutation
         self.polish = polish
 
-    def _create_search(self, scoreboard: Any) -> Any:
-        from fastqnn_kernels.search.bloch import BlochSearch
+    @property
+    def _is_adaptive(self) -> bool:
+        return self.step == "adaptive"
 
-        named = {"adaptive": 0.0, "fixed": _PAPER_STEP}
-        step = named[self.step] if isinstance(self.step, str) else self.step
-        return BlochSearch.create(scoreboard, step, self.mutation)
+    def _step_rules(self, search: Search, is_for_network: bool) -> Iterator:
+        population = self.population or _PAPER_POPULATION
+        if not self._is_adaptive:
+            step = _PAPER_STEP if self.step == "fixed" else float(self.step)
+            return iter([search.kernels.FixedStep(search.board, population, step, self.mutation)])
+        if is_for_network:
+            return even_generations(search, population, self.mutation)
+        return iter(GrowingGenerations(search, self.population, self.mutation))
 
 
 class BinaryQGA(GeneticSolver):
@@ -156,13 +172,11 @@ class BinaryQGA(GeneticSolver):
     `population` and `polish` are as in `BlochGA`. Each chromosome gives one candidate.
     """
 
-    _chains, _qubits_per_variable = 1, 15
+    _qubits_per_variable = 15
 
     def __init__(self, population: int = 30, *, polish: bool = False) -> None:
         self.population = population
         self.polish = polish
 
-    def _create_search(self, scoreboard: Any) -> Any:
-        from fastqnn_kernels.search.binary import BinarySearch
-
-        return BinarySearch.create(scoreboard)
+    def _step_rules(self, search: Search, is_for_network: bool) -> Iterator:
+        return iter([search.kernels.BinaryRule(search.board, self.population)])

@@ -1,7 +1,7 @@
 """Cells of text as numbers, in whichever way the file writes them."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -11,8 +11,23 @@ from numpy.typing import NDArray
 _MISSING = r"(?i)^(|na|n/a|#n/a|nan|<na>)$"
 # These mean "no value" among numbers, but among words they may be a category.
 _MISSING_NUMBER = rf"{_MISSING}|^(null|none|\\N|\?|-+|\x{{2013}}|\x{{2014}}|\.)$"
-_SYMBOL = r"[$€£¥%]"
 _SPACING = r"[ '\x{00A0}\x{202F}\x{2019}]"
+# A currency before a number, or any unit after it.
+_UNIT = (
+    r"^[-+(]*(?P<before>\pL{0,2}\p{Sc})"
+    rf"|\d{_SPACING}?(?P<after>[\pL\p{{Sc}}%°][\pL/²³]{{0,9}})\)?$"
+)
+_UNIT_SAMPLE = 1000
+
+
+class Marks(NamedTuple):
+    """What a column shows of its decimal mark."""
+
+    #: The cells that can be read only with that one.
+    points: int
+    commas: int
+    #: The first cell that can be read with either, to different values.
+    doubtful: int | None
 
 
 class Numbers(NamedTuple):
@@ -20,6 +35,7 @@ class Numbers(NamedTuple):
     values: NDArray[np.float64]
     #: The cells that are neither numbers nor missing.
     strays: NDArray[np.bool_]
+    unit: str = ""
 
 
 def is_missing(text: str) -> bool:
@@ -36,65 +52,45 @@ def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
     return import_module("pyarrow.compute").match_substring_regex(cells, pattern).to_numpy()
 
 
-def _plain_floats(cells: Any) -> NDArray[np.float64] | None:
+def plain_numbers(cells: Any) -> Numbers | None:
     """The usual case, at the speed of one cast."""
     try:
-        return cells.cast("float64").to_numpy()
+        values = cells.cast("float64").to_numpy()
     except import_module("pyarrow").ArrowInvalid:
         return None
+    return Numbers(values, np.isinf(values))
 
 
-def _bare(cells: Any) -> Any:
-    """With a plain minus, and without a currency or percent sign that all the numbers carry."""
+def without_unit(cells: Any) -> tuple[Any, str]:
+    """With a plain minus, also for an accountant's brackets, and without most numbers' unit."""
     pc = import_module("pyarrow.compute")
     cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
-    if (marked := _matches(cells, _SYMBOL)).any():
-        symbol = re.escape(re.findall(_SYMBOL, cells[int(marked.argmax())].as_py())[0])
-        if (_matches(cells, symbol) | ~_matches(cells, r"\d")).all():
-            return pc.replace_substring_regex(cells, rf"{_SPACING}?{symbol}{_SPACING}?", "")
-    return cells
-
-
-def parse_numbers(cells: Any, decimal: str) -> Numbers:
-    values = _plain_floats(cells) if decimal == "." else None
-    if values is not None:
-        return Numbers(values, np.isinf(values))
-    pc, cells = import_module("pyarrow.compute"), _bare(cells)
-    is_number = _matches(cells, _pattern(decimal))
-    digits = pc.replace_substring_regex(cells.filter(is_number), rf"^\+|[^-+\deE{decimal}]", "")
-    values = np.full(len(cells), np.nan)
-    values[is_number] = pc.replace_substring(digits, ",", ".").cast("float64").to_numpy()
-    return Numbers(values, np.isinf(values) | ~(is_number | _matches(cells, _MISSING_NUMBER)))
-
-
-def choose_decimal(columns: dict[str, Any], sep: str, describe: Callable[[str, int], str]) -> str:
-    """The decimal mark, from the cells that can be read only one way."""
-    pc = import_module("pyarrow.compute")
-    has_commas = any(pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns.values())
-    if not has_commas and sep != ";":
-        return "."
-    votes, doubtful, unsettled = {".": 0, ",": 0}, None, None
-    for name, cells in columns.items():
-        bare = _bare(cells)
-        with_point, with_comma = _matches(bare, _pattern(".")), _matches(bare, _pattern(","))
-        if 2 * (with_point | with_comma).sum() <= (~_matches(cells, _MISSING_NUMBER)).sum():
-            continue
-        votes["."] += int((with_point & ~with_comma).sum())
-        votes[","] += int((with_comma & ~with_point).sum())
-        either = with_point & with_comma
-        if (marked := either & _matches(bare, "[.,]" if sep == ";" else ",")).any():
-            doubtful = doubtful or (name, int(marked.argmax()))
-        if (pointed := either & _matches(bare, r"\.")).any() and not (
-            with_comma & ~with_point
-        ).any():
-            unsettled = unsettled or (name, int(pointed.argmax()))
-    decimal = "," if votes[","] > votes["."] else "."
-    if any(votes.values()):
-        # Only in a file of semicolons do other columns' commas show that 1.234 is a thousand.
-        doubtful = unsettled if decimal == "," and sep != ";" else None
-    if doubtful:
-        raise ValueError(
-            f"{describe(*doubtful)} may have decimals or thousands. Say which mark is the decimal "
-            "one, with --decimal . or --decimal ,"
+    rows = np.flatnonzero(_matches(cells, r"\d"))
+    found = pc.extract_regex(cells.take(rows[:: 1 + len(rows) // _UNIT_SAMPLE]), _UNIT).to_pylist()
+    units = Counter(parts["before"] + parts["after"] if parts else "" for parts in found)
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    if unit := unit * (2 * count > len(found)):
+        bare = pc.replace_substring_regex(
+            cells, rf"{_SPACING}?\Q{unit}\E{_SPACING}?", "", max_replacements=1
         )
-    return decimal
+        # 0.6 among percentages could mean either, so it is left a stray.
+        is_unclear = _matches(cells, r"^[^%]*[1-9][^%]*$") & (unit == "%")
+        cells = pc.if_else(is_unclear, "unclear", bare)
+    return pc.replace_substring_regex(cells, r"^\((.*\d.*)\)$", r"-\1"), unit
+
+
+def parse_numbers(bare: Any, decimal: str, unit: str) -> Numbers:
+    pc, is_number = import_module("pyarrow.compute"), _matches(bare, _pattern(decimal))
+    digits = pc.replace_substring_regex(bare.filter(is_number), rf"^\+|[^-+\deE{decimal}]", "")
+    values = np.full(len(bare), np.nan)
+    values[is_number] = pc.replace_substring(digits, ",", ".").cast("float64").to_numpy()
+    return Numbers(values, np.isinf(values) | ~(is_number | _matches(bare, _MISSING_NUMBER)), unit)
+
+
+def count_marks(bare: Any) -> Marks:
+    with_point, with_comma = _matches(bare, _pattern(".")), _matches(bare, _pattern(","))
+    if 2 * (with_point | with_comma).sum() <= (~_matches(bare, _MISSING_NUMBER)).sum():
+        return Marks(0, 0, None)
+    either = np.flatnonzero(with_point & with_comma & _matches(bare, "[.,]"))
+    points, commas = (with_point & ~with_comma).sum(), (with_comma & ~with_point).sum()
+    return Marks(int(points), int(commas), int(either[0]) if len(either) else None)

@@ -1,20 +1,22 @@
-"""CSV and TSV files, parsed by PyArrow."""
+"""CSV and TSV files, parsed by PyArrow, and spreadsheets."""
 
 import os
 import re
 from collections.abc import Collection
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..text import read_text
 from .layout import Layout, ReadOptions, find_layout, lines, records
+from .sheets import is_spreadsheet, sheet_as_csv
+from .strays import refuse_rows_that_are_not_data, refuse_swallowed_rows
 from .table import Notify, Table, arrow, is_text
 
 _BLOCK_BYTES = 1 << 20
-_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
 def _explain_ragged(text: str, layout: Layout) -> None:
@@ -66,7 +68,13 @@ def _split_cells(text: str, start: int, layout: Layout, numeric: Collection[str]
         text = text[:start] + re.sub(
             rf'("[^"]*")|(?<={re.escape(sep)}) +(?=")', r"\1", text[start:]
         )
-    read = partial(_read_cells, _arrow_bytes(text, start), layout, newlines_in_values=has_quotes)
+    read = partial(
+        _read_cells,
+        _arrow_bytes(text, start),
+        layout,
+        newlines_in_values=has_quotes,
+        ignore_empty_lines=len(layout.names) > 1,
+    )
 
     def skip_if_blank(row: Any) -> str:
         return "error" if row.text.replace(sep, "").strip('"').strip() else "skip"
@@ -78,82 +86,88 @@ def _split_cells(text: str, start: int, layout: Layout, numeric: Collection[str]
         return read(["string"] * len(layout.names), False, invalid_row_handler=skip_if_blank)
 
 
-def _parse(text: str, layout: Layout, numeric: Collection[str]) -> list[Any]:
-    """The columns below the header as trimmed text or numbers, without the blank rows."""
+def _parse(text: str, layout: Layout, numeric: Collection[str]) -> tuple[list[Any], NDArray]:
+    """The columns below the header as trimmed text or numbers, and which rows have any cell."""
     compute, start = arrow(".compute"), sum(map(len, islice(lines(text), layout.n_lines_above)))
     try:
         columns = _split_cells(text, start, layout, numeric)
     except arrow().ArrowInvalid:
+        refuse_swallowed_rows(text, layout)
         _explain_ragged(text, layout)
         raise
-    if (
-        '"' in text
-        and text.count('"', start) % 2
-        and any(len(cells) and "\n" in str(cells[-1]) for cells in columns)
-    ):
-        *_, last = records(text, layout.sep, layout.n_lines_above)
-        raise ValueError(f"line {last.line} has a quote that is never closed")
+    texts = filter(is_text, columns) if '"' in text else ()
+    if any(compute.any(compute.match_substring(cells, "\n")).as_py() for cells in texts):
+        refuse_swallowed_rows(text, layout)
     columns = [compute.utf8_trim_whitespace(c) if is_text(c) else c for c in columns]
-    # In a single column, pandas writes a missing value as a quoted empty cell.
-    filled = np.full(len(columns[0]), len(columns) == 1 and text.find('""', start) >= 0)
+    filled = np.zeros(len(columns[0]), bool)
     for cells in columns:
         if not filled.all():
             filled |= (
                 compute.not_equal(cells, "") if is_text(cells) else cells.is_valid()
             ).to_numpy()
-    return columns if filled.all() else [cells.filter(filled) for cells in columns]
+    return columns, filled
 
 
-def _refuse_rows_that_are_not_data(table: Table) -> None:
-    first, last = (
-        {name: table.cell(name, n) for name in table.columns} for n in (0, table.n_rows - 1)
-    )
-    if len(first) > 1 and not "".join(first.values()).strip("-"):
-        name = max(first, key=lambda name: len(first[name]))
-        raise ValueError(f"{table.describe(name, 0)} looks like a second header row. Remove it.")
-    for name, text in last.items():
-        if _TOTAL.fullmatch(text) and table.columns[name].index(text).as_py() == table.n_rows - 1:
-            raise ValueError(
-                f"{table.describe(name, table.n_rows - 1)} looks like a row of totals. Remove it."
-            )
-
-
-def read_table(
-    path: str | os.PathLike, options: ReadOptions, notify: Notify, numeric: Collection[str] = ()
-) -> Table:
-    """`numeric` names columns that will be wanted only as numbers, which is then quicker."""
-    with open(path, "rb") as file:
-        start = file.read(4)
-    if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or start[:2] == b"\x1f\x8b":
-        raise ValueError(
-            f"{path} is a spreadsheet or an archive. Save the table as CSV or Parquet."
-        )
+def _text_of(
+    path: str | os.PathLike, options: ReadOptions, notify: Notify
+) -> tuple[str, ReadOptions, bool]:
+    """Also the options that suit it, and whether its encoding was assumed."""
+    if is_spreadsheet(path):
+        return sheet_as_csv(path, notify), options._replace(sep=","), False
     text, encoding = read_text(path, options.encoding)
-    if not (options.encoding or encoding.startswith("utf")):
+    if is_assumed := not (options.encoding or encoding.startswith("utf")):
         notify(f"Read {path} as {encoding}; if its text looks wrong, give --encoding.")
     if options.sep == " ":
         text = re.sub(r'(?m)("[^"]*")|^ +| +$|(?<= ) +', r"\1", text)
+    return text, options, is_assumed
+
+
+class Expected(NamedTuple):
+    """What a model can tell the reader."""
+
+    #: Columns that will be wanted only as numbers, which is then quicker.
+    numeric: Collection[str] = ()
+    #: The categories that it knows.
+    texts: Collection[str] = ()
+    #: An empty row between others stays, so that answers keep their places.
+    keeps_empty_rows: bool = False
+
+
+def read_table(
+    path: str | os.PathLike, options: ReadOptions, notify: Notify, expected: Expected | None = None
+) -> Table:
+    expected, (text, options, is_assumed) = expected or Expected(), _text_of(path, options, notify)
     try:
         layout = find_layout(text, options)
         # Without quotes, no cell between commas can hold a comma.
         has_point = '"' not in text if layout.sep == "," else layout.sep != ";" and "," not in text
         decimal = options.decimal or ("." if has_point else None)
-        columns = _parse(text, layout, numeric if decimal == "." else ())
+        columns, filled = _parse(text, layout, expected.numeric if decimal == "." else ())
     except ValueError as error:
         raise ValueError(f"{path}: {error}.") from None
     if layout.n_titles:
         notify(
-            f"Took line {layout.n_lines_above} of {path} as the header; --skip-rows chooses "
-            "another."
+            f"Took line {layout.n_lines_above} of {path} as the header; --skip-rows picks another."
         )
+    kept = filled.copy()
+    if expected.keeps_empty_rows:
+        kept = np.logical_or.accumulate(filled) & np.logical_or.accumulate(filled[::-1])[::-1]
+    if len(columns) == 1 and '""' in text:
+        # There pandas writes a missing value as a quoted empty cell, also first or last.
+        body = text.split("\n", layout.n_lines_above)[-1].split("\n")[: len(kept)]
+        kept[: len(body)] |= np.equal(body, '""')
+    if not kept.all():
+        columns = [cells.filter(kept) for cells in columns]
 
     def place_of(row: int) -> str:
-        found = next(islice(records(text, layout.sep, layout.n_lines_above), row, None), None)
+        rows = records(text, layout.sep, layout.n_lines_above)
+        found = next(islice(rows, int(filled[kept][:row].sum()), None), None)
         return f"line {found.line}" if found else f"row {row + 1}"
 
     any_of, differs = arrow(".compute").any, arrow(".compute").not_equal
     named = zip(layout.names, columns, strict=True)
-    kept = [(name, cells) for name, cells in named if name or any_of(differs(cells, "")).as_py()]
-    table = Table(kept, str(path), place_of, decimal, layout.sep)
-    _refuse_rows_that_are_not_data(table)
+    used = [(name, cells) for name, cells in named if name or any_of(differs(cells, "")).as_py()]
+    table = Table(used, str(path), place_of, decimal, layout.sep)
+    table.has_assumed_encoding = is_assumed
+    refuse_rows_that_are_not_data(table, expected.texts)
     return table

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .numbers import Numbers, choose_decimal, is_missing, parse_numbers
+from .numbers import Numbers, count_marks, is_missing, parse_numbers, plain_numbers, without_unit
 
 Notify = Callable[[str], None]
 
@@ -62,6 +62,26 @@ def _as_cells(values: Any) -> Any:
         return pa.array([None if _is_gap(cell) else str(cell) for cell in values], pa.string())
 
 
+def _readable(cells: Any) -> Any:
+    """Numbers, dates, flags or text. None for anything else."""
+    pa, types = arrow(), arrow().types
+    kind = cells.type.value_type if types.is_dictionary(cells.type) else cells.type
+    if types.is_dictionary(cells.type) and types.is_string_view(kind):
+        # polars' categories, which Arrow cannot decode as they are.
+        cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
+    if types.is_duration(kind):
+        return pa.chunked_array([cells.cast(kind).to_numpy() / np.timedelta64(1, "s")])
+    if types.is_decimal(kind) or types.is_null(kind):
+        return cells.cast(pa.float64())
+    kept = types.is_integer, types.is_floating, types.is_timestamp, types.is_date, types.is_boolean
+    if any(is_kind(cells.type) for is_kind in kept):
+        return cells
+    try:
+        return arrow(".compute").utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+    except pa.ArrowException:
+        return None
+
+
 def _is_gap(cell: Any) -> bool:
     return cell is None or str(cell) in ("nan", "<NA>", "NaT")
 
@@ -84,6 +104,10 @@ class Table:
         self.has_names = True
         #: Columns whose source says that they are categories, even if they look like numbers.
         self.categorical: set[str] = set()
+        #: Columns of lists, bytes and the like, which stand here as empty text; each with its type.
+        self.unreadable: dict[str, Any] = {}
+        #: The file was not UTF, and nobody said what it was.
+        self.has_assumed_encoding = False
         self._seconds: dict[str, NDArray] = {}
         self._numbers: dict[str, Numbers] = {}
         if not named or not len(named[0][1]):
@@ -95,31 +119,13 @@ class Table:
 
     @classmethod
     def from_arrow(cls, table: Any, source: str = "the table") -> "Table":
-        pa, columns = arrow(), []
-        kept: tuple = (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_timestamp,
-            pa.types.is_date,
-        )
-        kept += (pa.types.is_boolean,)
-        for name, cells in zip(table.column_names, table.columns, strict=True):
-            kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
-            if pa.types.is_nested(kind):
-                raise ValueError(f"Column {name!r} of {source} holds {kind}, not numbers or text.")
-            if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(kind):
-                # polars' categories, which Arrow cannot decode as they are.
-                cells = cells.cast(pa.dictionary(cells.type.index_type, pa.string()))
-            if pa.types.is_duration(kind):
-                cells = pa.chunked_array([cells.cast(kind).to_numpy() / np.timedelta64(1, "s")])
-            elif pa.types.is_decimal(kind) or pa.types.is_null(kind):
-                cells = cells.cast(pa.float64())
-            elif not any(is_kind(cells.type) for is_kind in kept):
-                cells = cells.cast(pa.string()).fill_null("")
-                cells = arrow(".compute").utf8_trim_whitespace(cells)
-            if not name.startswith("__index_level_"):
-                columns.append((name, cells))
-        result = cls(columns, source)
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        named = zip(table.column_names, table.columns, strict=True)
+        columns = [(name, cells, _readable(cells)) for name, cells in named if name not in index]
+        empty = arrow().chunked_array([arrow().repeat("", len(table))])
+        result = cls([(name, empty if read is None else read) for name, _, read in columns], source)
+        result.unreadable = {name: cells.type for name, cells, read in columns if read is None}
+        pa = arrow()
         result.categorical = {f.name for f in table.schema if pa.types.is_dictionary(f.type)}
         return result
 
@@ -172,13 +178,32 @@ class Table:
             shown = ", ".join(map(repr, islice(self.columns, 20))) + ", ..." * (
                 len(self.columns) > 20
             )
-            raise ValueError(f"{self.source} has no column {name!r}. It has {shown}.")
+            hint = " If they look wrong, give --encoding." * self.has_assumed_encoding
+            raise ValueError(f"{self.source} has no column {name!r}. It has {shown}.{hint}")
         return found
 
     @cached_property
-    def _decimal(self) -> str:
-        texts = {name: cells for name, cells in self.columns.items() if is_text(cells)}
-        return self._given_decimal or choose_decimal(texts, self._sep, self.describe)
+    def _votes(self) -> NDArray:
+        """In the whole file: for a decimal point, and for a decimal comma."""
+        texts = filter(is_text, self.columns.values())
+        return np.sum([count_marks(without_unit(cells)[0])[:2] for cells in texts], axis=0)
+
+    def _decimal_of(self, name: str, bare: Any) -> str:
+        own = count_marks(bare)
+        if own.points != own.commas:
+            return "." if own.points > own.commas else ","
+        if self._given_decimal or own.doubtful is None:
+            return self._given_decimal or "."
+        (points, commas), has_comma = self._votes, "," in self.cell(name, own.doubtful)
+        # Commas elsewhere do not show that 48.123 is thousands: programs write points anywhere.
+        if commas > points and has_comma:
+            return ","
+        if points > commas or not (commas or has_comma or self._sep == ";"):
+            return "."
+        raise ValueError(
+            f"{self.describe(name, own.doubtful)} may have decimals or thousands. Say which mark "
+            "is the decimal one there, with --decimal . or --decimal ,"
+        )
 
     def cell(self, name: str, row: int) -> str:
         value = self.columns[name][row]
@@ -196,12 +221,16 @@ class Table:
             values = np.asarray(cells.to_numpy(), np.float64)
             return Numbers(values, np.isinf(values))
         if name not in self._numbers:
-            self._numbers[name] = parse_numbers(cells, self._decimal)
+            if not (found := self._given_decimal == "." and plain_numbers(cells)):
+                bare, unit = without_unit(cells)
+                found = parse_numbers(bare, self._decimal_of(name, bare), unit)
+            self._numbers[name] = found
         return self._numbers[name]
 
     def numbers(self, name: str, remedy: str = "") -> NDArray[np.float64]:
         """NaN where a value is missing. Anything else that is not a number is an error."""
-        values, strays = self.try_numbers(name)
+        self.check_readable(name)
+        values, strays, _ = self.try_numbers(name)
         if strays.any():
             distinct, places = self.texts(name)
             flags = [_FLAGS.get(text.lower()) for text in distinct]
@@ -233,6 +262,17 @@ class Table:
             return bool(arrow().types.is_temporal(cells.type))
         words = [text for text in self.texts(name)[0] if text]
         return bool(words) and not any(_parse_date(text) == np.inf for text in words)
+
+    def holds_codes(self, name: str) -> bool:
+        """A leading zero shows that digits are no number."""
+        cells, compute = self.columns[name], arrow(".compute")
+        return (
+            is_text(cells) and compute.any(compute.match_substring_regex(cells, r"^0\d+$")).as_py()
+        )
+
+    def check_readable(self, name: str) -> None:
+        if kind := self.unreadable.get(name):
+            raise ValueError(f"Column {name!r} of {self.source} holds {kind}, not numbers or text.")
 
     def texts(self, name: str, literal: bool = False) -> tuple[list[str], NDArray[np.intp]]:
         """The distinct values, with "" for a missing one, and each row's place among them.

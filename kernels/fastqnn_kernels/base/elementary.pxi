@@ -1,4 +1,4 @@
-# Exponential and logarithm as inline polynomials, because libm's do not vectorise. Constants are
+# Elementary functions as inline polynomials, because libm's do not vectorise. Constants are
 # cast one by one: a bare literal is a double, and would widen float32 arithmetic.
 
 cdef union Number:
@@ -12,6 +12,7 @@ cdef enum:
 cdef extern from "math.h":
     const double M_LN2
     const double M_LOG2E
+    const double M_PI
     const double M_SQRT1_2
 
 
@@ -79,6 +80,36 @@ cdef inline real logarithm(real x) noexcept nogil:
     for term in range(9 if sizeof(real) == 4 else 21, 0, -2):
         series = series * square + <real>(2.0 / term)
     return s * series + (exponent.value - rounder) * <real>M_LN2
+
+
+cdef inline real nearest_whole(real x) noexcept nogil:
+    """For x well below 2 ** MANTISSA_BITS."""
+    cdef real rounder = <real>(1.5 * (<real_bits>1 << MANTISSA_BITS))
+    return (x + rounder) - rounder
+
+
+cdef inline void sine_and_cosine(real angle, real* sine, real* cosine) noexcept nogil:
+    """For angles of a few turns."""
+    cdef real half_turns = nearest_whole(angle * <real>(1 / M_PI))
+    cdef real r = angle - half_turns * <real>M_PI, square = r * r, odd, even
+    cdef real is_odd = half_turns - <real>2 * nearest_whole(half_turns * <real>0.5)
+    cdef real sign = <real>1 - <real>2 * is_odd * is_odd
+    # Chebyshev fits in r^2, on |r| <= pi / 2, of (sin(r) / r - 1) / r^2 and (cos(r) - 1) / r^2.
+    if sizeof(real) == 4:
+        odd = <real>2.634756391811781e-06 * square - <real>0.00019822739488631103
+        odd = (odd * square + <real>0.008333242135096938) * square - <real>0.16666665963821187
+        even = <real>2.3476086600425924e-05 * square - <real>0.001386861076889828
+        even = (even * square + <real>0.041665669160306486) * square - <real>0.4999999231313572
+    else:
+        odd = <real>2.7314447669863995e-15 * square - <real>7.643970296798572e-13
+        odd = (odd * square + <real>1.6058977312464087e-10) * square - <real>2.5052107616996182e-08
+        odd = (odd * square + <real>2.7557319219163234e-06) * square - <real>0.00019841269841254974
+        odd = (odd * square + <real>0.008333333333333316) * square - <real>0.16666666666666666
+        even = <real>4.6276759850181716e-14 * square - <real>1.1464689885720029e-11
+        even = (even * square + <real>2.0876630867422994e-09) * square - <real>2.755731776732053e-07
+        even = (even * square + <real>2.4801587292446213e-05) * square - <real>0.0013888888888860709
+        even = (even * square + <real>0.04166666666666634) * square - <real>0.5
+    sine[0], cosine[0] = sign * (r + r * square * odd), sign * (<real>1 + square * even)
 
 
 cdef void softmax(

@@ -214,3 +214,9 @@ cdef void add_dots(
 
 cdef inline void add_dot(double* out, const real* a, const real* b, index length) noexcept nogil:
     dots_block(<One*>NULL, <One*>NULL, out, 0, a, b, length, 0)
+
+
+cdef inline double dot(const real* a, const real* b, index length) noexcept nogil:
+    cdef double total = 0
+    add_dot(&total, a, b, length)
+    return total

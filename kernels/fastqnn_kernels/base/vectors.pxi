@@ -5,7 +5,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, exp, fabs, isfinite, log2, sqrt
+from libc.math cimport INFINITY, exp, fabs, isfinite, log2, rint, sqrt
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 

@@ -1,7 +1,7 @@
 # Curves to their coefficients in an orthonormal basis on [0, 1]. Each sample stands for a cell of
 # time, so a coefficient is the samples' dot product with the term's exact integrals over the cells.
 
-from libc.math cimport M_PI, M_SQRT2, cos, sin
+from libc.math cimport M_SQRT2, cos, sin
 
 BASIS_NAMES = ("walsh", "fourier", "cosine", "legendre")
 

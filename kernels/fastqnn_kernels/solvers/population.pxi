@@ -1,5 +1,5 @@
-# Scores a population search's candidates, each a vector of the leading parameters. The Numba
-# generation loop calls `score_population` through its address, so it never returns to Python.
+# Scores a population search's candidates, each a vector of the leading parameters. The search runs
+# in float32 whatever the network's precision, so it calls `score_population` through its address.
 
 from cpython.time cimport perf_counter
 
@@ -88,7 +88,7 @@ cdef class Population(Trainer):
                    n * sizeof(double))
 
     def begin(self, index n_generations):
-        """Returns the table for these generations' E, G and miss, then two addresses for Numba."""
+        """Returns the table for these generations' E, G and miss, then two addresses for `evolve`."""
         records = np.empty((n_generations, 3))
         self.records, self.n_recorded = records, 0
         return records, <size_t><void*>score_population, <size_t><void*>self

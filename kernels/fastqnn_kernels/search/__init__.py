@@ -1,1 +1,0 @@
-"""The population searches, in Numba. Importing any module here imports Numba."""
