@@ -1,7 +1,6 @@
 """Builds the network kernels once for each precision and instruction set."""
 
 import os
-import platform
 import runpy
 import sysconfig
 from pathlib import Path
@@ -55,9 +54,7 @@ SANITIZER = ["-fsanitize=address", "-fno-omit-frame-pointer", "-g1", "-O1"] if C
 
 def targets_x86() -> bool:
     target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
-    if "universal" in target or "arm64" in target:
-        return False
-    return "x86_64" in target or "amd64" in target or platform.machine() == "x86_64"
+    return "arm64" not in target and ("x86_64" in target or "amd64" in target)
 
 
 def extension(name: str, source: Path) -> Extension:

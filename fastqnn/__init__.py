@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ._model.network import Network as Network
     from ._model.voices import Identification as Identification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "BasisExpansion": "_estimators.expansion",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import fastqnn
+from fastqnn._fit import enrolment
 from fastqnn._model.file import FORMAT_VERSION
 
 from .helpers import class_data, mixed_table, shifted_bumps, smooth_data, wave_data
@@ -21,7 +22,7 @@ DEEP = SMALL | {"n_hidden": (5, 3, 2)}
 
 def inputs_for(kind):
     X = smooth_data(9, seed=5)[0]
-    if kind == "speakers":
+    if kind.startswith("speakers"):
         return [(speak(name, 1, 9), RATE) for name in ENROLLED]
     if kind == "table":
         return {"size": [0.5, None, -1.0], "colour": ["red", "blue", "red"]}
@@ -70,8 +71,12 @@ def make(kind):
             return fastqnn.ProcessClassifier(random_state=0).fit(*shifted_bumps(30, 30))
     if kind == "default":
         return fastqnn.QNNRegressor(n_members=1, random_state=0).fit(*mixed_table(400))
-    model = fastqnn.SpeakerIdentifier("paper", classifier=fastqnn.QNNClassifier(**SMALL))
-    return model.fit([(speak(name, 4, 0), RATE) for name in ENROLLED], ENROLLED)
+    model = fastqnn.SpeakerIdentifier(random_state=0)
+    if kind == "speakers":
+        model.set_params(features="paper", classifier=fastqnn.QNNClassifier(**SMALL))
+    small = {"N_HIDDEN": 8, "START_JUMPS": enrolment.START_JUMPS[:, :8], "ROUND_ROWS": 8192}
+    with patch.multiple(enrolment, **small):
+        return model.fit([(speak(name, 4, 0), RATE) for name in ENROLLED], ENROLLED)
 
 
 KINDS = [
@@ -87,6 +92,7 @@ KINDS = [
     "default",
     "stream",
     "process_default",
+    "speakers_default",
 ]
 
 
@@ -95,7 +101,7 @@ def results_of(model, kind):
     X = inputs_for(kind)
     if kind == "basis":
         return [], model.transform(X).tolist()
-    if kind == "speakers":
+    if kind.startswith("speakers"):
         found = model.identify(X)
         return [answer.speaker for answer in found], [list(answer[1:]) for answer in found]
     if kind.endswith(("classifier", "process_default")):

@@ -8,6 +8,8 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.exceptions import NotFittedError
 
 from fastqnn import ModelFileError, QNNClassifier, QNNRegressor, load
@@ -53,7 +55,7 @@ def test_files_of_every_format_version_still_open(tmp_path, sample):
     found = models.results_of(load(folder / f"{kind}.fqnn"), kind)
     assert found[0] == labels
     np.testing.assert_allclose(
-        found[1], numbers, rtol=1e-6, atol=1e-3 if kind == "speakers" else 1e-5
+        found[1], numbers, rtol=1e-6, atol=1e-3 if kind.startswith("speakers") else 1e-5
     )
     load(sample).save(tmp_path / "again")
     assert models.results_of(load(tmp_path / "again"), kind) == found
@@ -201,6 +203,18 @@ def test_fuzzed_files_load_or_are_refused(tmp_path, sample):
             except ModelFileError:
                 refused += 1
     assert refused > 200
+
+
+@given(st.sampled_from(["default", "stream", "process_classifier"]), st.integers(0, 2**32))
+@settings(max_examples=200)
+def test_a_damaged_file_is_refused_or_whole(tmp_path, kind, seed):
+    sample, path = models.SAMPLES / f"version_2/{kind}.fqnn", tmp_path / "model"
+    path.write_bytes(mangled(sample.read_bytes(), np.random.default_rng(seed)))
+    try:
+        model = load(path)
+    except ModelFileError:
+        return
+    assert models.results_of(model, kind) == models.results_of(load(sample), kind)
 
 
 def test_column_names_must_be_text(tmp_path):

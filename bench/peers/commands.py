@@ -1,6 +1,5 @@
 """Start-up, model files and whole commands."""
 
-import os
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -17,20 +16,13 @@ from fastqnn import QNNClassifier, export, load
 from ..suite.workloads import make_data
 from .timing import COMMAND, duration, heading, in_new_process, race, ratio, row
 
-_SEARCH = """
-import time, fastqnn
-from fastqnn import minimize, presets
-curves, targets = fastqnn.datasets.make_trig_patterns()
+_COMPILED_SEARCH = """
+import time, numba
+from fastqnn import minimize
 started = time.perf_counter()
-{}
+minimize(numba.njit(lambda x: x[0]), [(0, 1)], max_evaluations=200)
 print(time.perf_counter() - started)
 """
-_SEARCHES = {
-    "a network": "presets.walsh_pnn(max_iter=2).fit(curves, targets)",
-    "`minimize`": "minimize(sum, [(0, 1)] * 3, max_evaluations=200)",
-    "`minimize`, compiled objective": "import numba; minimize(numba.njit(lambda x: x[0]), [(0, "
-    "1)], max_evaluations=200)",
-}
 _PEER_FIT = """
 import sys, joblib, pandas as pd
 from sklearn.model_selection import train_test_split
@@ -55,7 +47,7 @@ _PEER_ENDINGS = {
 
 
 def start_up() -> None:
-    heading("Start-up, in a new process", "what", "first time", "later")
+    heading("Start-up, in a new process", "what", "time")
     with tempfile.TemporaryDirectory() as folder:
         QNNClassifier(4).fit(*make_data((50, 2, 0, 2))).save(path := Path(folder, "model"))
         loading = "import sys, fastqnn; fastqnn.load(sys.argv[1]).network_([0, 0])"
@@ -68,12 +60,9 @@ def start_up() -> None:
             ),
             "`import sklearn.base` alone": ("import sklearn.base",),
         }.items():
-            row(label, "", duration(race(partial(in_new_process, *arguments))[0]))
-    for label, call in _SEARCHES.items():
-        with tempfile.TemporaryDirectory() as cache:
-            environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
-            waits = [float(in_new_process(_SEARCH.format(call), env=environment)) for _ in range(2)]
-        row(f"the wait for Numba: {label}", *map(duration, waits))
+            row(label, duration(race(partial(in_new_process, *arguments))[0]))
+    wait = float(in_new_process(_COMPILED_SEARCH))
+    row("the wait for Numba, for `minimize` on a compiled objective", duration(wait))
 
 
 def _write_table(path: Path, n_rows: int) -> Path:
@@ -111,16 +100,16 @@ def files() -> None:
                 partial(in_new_process, COMMAND, command, ours, table),
             )  # fmt: skip
         model = load(ours)
-        mlp = MLPClassifier(hidden_layer_sizes=(len(model.network_.jumps),), max_iter=1)
+        weights = np.concatenate([member.parameters for member in model.network_.members])
+        mlp = MLPClassifier(hidden_layer_sizes=(len(weights) // 22,), max_iter=1)
         peer = make_pipeline(StandardScaler(), mlp).fit(*make_data((100, 16, 0, 5)))
         compare(
             "`save`, with a flush to disk",
-            "joblib.dump, same width",
+            "joblib.dump, as many weights",
             partial(joblib.dump, peer, theirs),
             partial(model.save, ours),
         )
         compare("`load`", "joblib.load", partial(joblib.load, theirs), partial(load, ours))
-        weights = model.network_.parameters
         compare(
             "`to_c`",
             "floor: np.savetxt of the weights",

@@ -6,11 +6,12 @@ from pathlib import Path
 import librosa
 import numpy as np
 import soundfile
+from scipy.special import softmax
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from fastqnn import SpeakerIdentifier, audio
-from fastqnn._fit.enrolment import Copies
+from fastqnn._fit.enrolment import ROUND_ROWS, Copies
 from fastqnn.audio._features import FEATURE_SETS, WHOLE_BAND
 
 from .channels import CHANNELS, not_speech, through
@@ -21,14 +22,20 @@ _FEATURES = FEATURE_SETS["robust"]
 
 
 class Mixtures:
-    """32 diagonal components a speaker, on our features of as many degraded copies as we use."""
+    """On our features, degraded copies and way of voting.
+
+    16 components with one full covariance beat 32 diagonal ones, and 4 or 8 full ones.
+    """
 
     def fit(self, recordings: list, names: np.ndarray) -> "Mixtures":
         self.names, rng = np.unique(names), np.random.default_rng(0)
         powers = [_FEATURES.powers(audio.read(recording), 8000) for recording in recordings]
         own = [np.vstack([powers[n] for n in np.flatnonzero(names == name)]) for name in self.names]
-        X, y, _ = Copies(own, WHOLE_BAND, rng).samples(614_400, rng)
-        mixture = partial(GaussianMixture, 32, covariance_type="diag", random_state=0)
+        # As many as one of our members sees.
+        X, y, _ = Copies(own, WHOLE_BAND, rng).samples(7 * ROUND_ROWS, rng)
+        mixture = partial(
+            GaussianMixture, 16, covariance_type="tied", reg_covar=0.01, random_state=0
+        )
         self.mixtures = [mixture().fit(X[y == n].astype(float)) for n in range(len(own))]
         return self
 
@@ -36,7 +43,8 @@ class Mixtures:
         frames = [_FEATURES.extract(audio.read(recording))[0] for recording in recordings]
         X, lengths = np.vstack(frames, dtype=np.float64), np.array(list(map(len, frames)))
         scores = np.column_stack([mixture.score_samples(X) for mixture in self.mixtures])
-        totals = [part.sum(axis=0) for part in np.split(scores, lengths.cumsum()[:-1])]
+        votes = np.log(softmax(scores, axis=1) + 0.01)
+        totals = [part.sum(axis=0) for part in np.split(votes, lengths.cumsum()[:-1])]
         return np.where(lengths > 0, self.names[np.argmax(totals, axis=1)], "no speech")
 
 

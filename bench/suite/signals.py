@@ -73,7 +73,7 @@ class Recordings:
     def time_paper_features(self):
         audio.frame_features(self.path)
 
-    def time_default_features(self):
+    def time_rich_features(self):
         audio.speaker_features(self.path)
 
 

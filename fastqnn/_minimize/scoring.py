@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
+from fastqnn_kernels.memory import aligned_zeros
+
 #: From points (candidates, variables) to their values, in order.
 Scorer = Callable[[NDArray], Iterable[float]]
 _LARGEST = 1e300
@@ -146,7 +148,11 @@ class CompiledGenerations:
     n_infeasible = 0
 
     def __init__(self, search: Any, loop: Callable) -> None:
-        self.search, self.loop, self.point = search, loop, np.empty(search.board.n_variables)
+        self.search, self.loop, self.point = (
+            search,
+            loop,
+            aligned_zeros((search.board.n_variables,), np.float64),
+        )
 
     def advance(self, n_generations: int, _: float) -> NDArray:
         board, bests = self.search.board, np.empty(n_generations)

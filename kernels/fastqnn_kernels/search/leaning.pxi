@@ -18,6 +18,7 @@ cdef class LeaningRule(Strategy):
     cdef real* centre
     cdef real* units
     cdef Ranked* previous
+    cdef bint may_reach_bounds
 
     def __init__(self, Scoreboard board, index size, heights, double step, double mutation):
         Strategy.__init__(self, board, size, max(1, int(0.3 * size)), heights, step, mutation)
@@ -51,11 +52,23 @@ cdef class LeaningRule(Strategy):
                 move[k], move[half + k] = <float><int32_t>bits, <float><int32_t>(bits << 16)
             for k in range(2 * half):
                 move[k] = lean * path[k] + unit * spreads[k] * move[k]
-        for k in range(self.n_free):
-            self.centre[k] = place(self.target[k], self.board.low[k], self.board.high[k])
-            self.units[k] = <real>self.step * (self.board.high[k] / 2 - self.board.low[k] / 2)
+        self.place_target()
         self.mutation_key = next_key(&self.board.stream)
         return self.size
+
+    cdef void place_target(self) noexcept nogil:
+        cdef const real* low = &self.board.low[0]
+        cdef const real* high = &self.board.high[0]
+        cdef real farthest
+        cdef index k, n_near = 0
+        for k in range(self.n_free):
+            self.centre[k] = place(self.target[k], low[k], high[k])
+            self.units[k] = <real>self.step * (high[k] / 2 - low[k] / 2)
+        for k in range(self.n_free):
+            # A lean is below 1, and a random move below twice its spread.
+            farthest = self.units[k] * (magnitude(<real>self.path[k]) + 2 * self.spreads[k])
+            n_near += (self.centre[k] - farthest <= low[k]) | (self.centre[k] + farthest >= high[k])
+        self.may_reach_bounds = n_near > 0
 
     cdef void write(self, index n, unaliased out) noexcept nogil:
         cdef const float* move = &self.moves[n // 2, 0]
@@ -63,8 +76,11 @@ cdef class LeaningRule(Strategy):
         cdef const real* high = &self.board.high[0]
         cdef float sign = 1 - 2 * (n % 2)
         cdef index k
+        cdef real value
+        cdef bint is_clipped = self.may_reach_bounds
         for k in range(self.n_free):
-            out[k] = at_most(at_least(self.centre[k] + self.units[k] * (sign * move[k]), low[k]), high[k])
+            value = self.centre[k] + self.units[k] * (sign * move[k])
+            out[k] = at_most(at_least(value, low[k]), high[k]) if is_clipped else value
         self.mutate(n, out)
 
     cdef void move_to(self, index n) noexcept nogil:

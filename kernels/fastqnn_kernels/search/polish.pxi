@@ -37,7 +37,7 @@ cdef class Polish(Rule):
     def __init__(self, Scoreboard board, heights, index n_evaluations, bint has_barrier):
         self.moving = np.flatnonzero(board.cells() == 0)
         cdef index k, n = board.n_free
-        self.n_moving, self.memory = len(self.moving), max(4, min(4 * n, 160, (1 << 17) // n))
+        self.n_moving, self.memory = len(self.moving), max(4, min(4 * n, 160, (1 << 17) // n, n_evaluations // n + 2))
         Rule.__init__(self, board, min(2 * self.n_moving + 2, SLOPES_AT_ONCE))
         self.position, self.point = self.doubles(n), self.doubles(n)
         self.gradient, self.direction = self.doubles(n), self.doubles(n)
