@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import sys
 import sysconfig
 from pathlib import Path
 from string import Template
@@ -116,6 +117,7 @@ setup(
     ext_modules=cythonize(
         [network_variant(level, precision) for level in levels for precision in PRECISIONS],
         include_path=[str(PACKAGE)],
+        nthreads=os.cpu_count() if sys.platform == "linux" else 0,
         build_dir=str(BUILD / "c"),
         compiler_directives={
             "language_level": 3,

@@ -74,7 +74,7 @@ def make(kind):
     model = fastqnn.SpeakerIdentifier(random_state=0)
     if kind == "speakers":
         model.set_params(features="paper", classifier=fastqnn.QNNClassifier(**SMALL))
-    small = {"N_HIDDEN": 8, "START_JUMPS": enrolment.START_JUMPS[:, :8], "ROUND_ROWS": 8192}
+    small = {"N_HIDDEN": 8, "START_JUMPS": enrolment.START_JUMPS[:, :8].copy(), "ROUND_ROWS": 8192}
     with patch.multiple(enrolment, **small):
         return model.fit([(speak(name, 4, 0), RATE) for name in ENROLLED], ENROLLED)
 

@@ -39,7 +39,6 @@ COMPARISONS = {
     "bbob": "optimisers",
     "designs": "optimisers",
     "accuracy": "accuracy",
-    "untuned": "accuracy",
     "catboost": "boosting",
     "staircases": "boosting",
     "quick": "boosting",

@@ -3,11 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from sklearn import datasets
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, root_mean_squared_error
-from sklearn.model_selection import train_test_split
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -16,7 +14,6 @@ from sklearn.svm import SVC, SVR
 
 from fastqnn import QNNClassifier, QNNRegressor
 
-from ..suite.workloads import make_data
 from .real_data import CLASSIFICATION, REGRESSION, Split, splits
 from .timing import duration, geometric_mean, heading, race, row
 
@@ -106,32 +103,5 @@ def accuracy(data: Path) -> None:
     slowest = max(results, key=lambda name: results[name][2, 0] / results[name][2, _MLP])
     print(
         f"\nAt worst, a fit takes {results[slowest][2, 0] / results[slowest][2, _MLP]:.2f} times "
-        "the "
-        f"MLP's ({slowest})."
+        f"the MLP's ({slowest})."
     )
-
-
-def untuned() -> None:
-    heading(
-        "Data that no default was chosen on: test error, and the time to fit",
-        "data", "rows x inputs", "fastqnn", "two members", "MLP",
-    )  # fmt: skip
-    for name, (X, y) in {
-        "Friedman 2": datasets.make_friedman2(1777, noise=20, random_state=0),
-        "Friedman 3": datasets.make_friedman3(613, noise=0.05, random_state=0),
-        "linear, 9 useful inputs": datasets.make_regression(
-            1501, 200, n_informative=9, noise=30, random_state=0
-        ),
-        "one input": make_data((3001, 1, 0, 1)),
-        "many rows": make_data((101_003, 11, 0, 1)),
-        "wine, 3 classes": datasets.load_wine(return_X_y=True),
-        "shells, 2 classes": datasets.make_gaussian_quantiles(
-            n_samples=9001, n_features=10, n_classes=2, random_state=0
-        ),
-        "50 classes": make_data((7001, 13, 0, 50)),
-        "wide, 4 classes": make_data((4001, 200, 0, 4)),
-    }.items():
-        split, is_regression = Split(*train_test_split(X, y, random_state=0)), y.dtype.kind == "f"
-        models = _regressors(0, False) if is_regression else _classifiers(0)
-        found = [_measure(models[n], split, is_regression) for n in (0, 2, _MLP)]
-        row(name, f"{len(X):,} x {X.shape[1]}", *(f"{e:.3f}, {duration(t)}" for e, _, t in found))

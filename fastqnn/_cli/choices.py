@@ -91,8 +91,7 @@ def check_classes(targets: NDArray) -> None:
     if count > _MOST_CLASSES or (count > 20 and count > 0.8 * len(targets)):
         raise ValueError(
             f"The target has {count:,} different values in {len(targets):,} rows, which is too "
-            "many "
-            "for classes. Choose another --target, or --task regression."
+            "many for classes. Choose another --target, or --task regression."
         )
 
 

@@ -101,8 +101,7 @@ def read_targets(
         first = table.place_of(int(known.argmin()))
         notify(
             f"Left out {np.count_nonzero(~known):,} row(s) whose target is empty or NA; the first "
-            "is on "
-            f"{first}."
+            f"is on {first}."
         )
     return np.flatnonzero(known), targets
 

@@ -77,9 +77,8 @@ def _read_speakers(
     if len(usable) < 2:
         raise ValueError(
             f"{folder} has {len(usable)} speaker(s) with enough speech; at least 2 are needed. "
-            "Each needs "
-            f"{_TEST_FRAMES * 0.016:.0f} s of voiced speech, and {_TRAINING_FRAMES * 0.016:.0f} s "
-            "more in other recordings."
+            f"Each needs {_TEST_FRAMES * 0.016:.0f} s of voiced speech, and "
+            f"{_TRAINING_FRAMES * 0.016:.0f} s more in other recordings."
         )
     return usable
 

@@ -160,9 +160,8 @@ class Table:
         if len(self.columns) != count + n_targets:
             raise ValueError(
                 f"The {'table' if names else 'model'} has no column names, so the table must "
-                "have the "
-                f"{count} inputs in order{' and then the target' * bool(n_targets)}; it has "
-                f"{len(self.columns)} columns."
+                f"have the {count} inputs in order{' and then the target' * bool(n_targets)}; "
+                f"it has {len(self.columns)} columns."
             )
         return list(self.columns)[:count]
 
