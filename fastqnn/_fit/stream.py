@@ -229,7 +229,7 @@ def learn_batch(
     )
     loss, n_new = lesson.mean_square(lesson.errors), lesson.n_new
     # A few rows are often several times the usual loss by luck.
-    surprise = max(1.0, loss / memory.learned_loss / (1 + 4 / n_new**0.5))
+    surprise = max(1.0, loss / (memory.learned_loss + 1e-300) / (1 + 4 / n_new**0.5))
     memory, left = learn(lesson, learner, surprise, rng)
     share = min(1.0, RECENCY * n_new / (memory.n_rows + n_new))
     memory = replace(

@@ -80,7 +80,7 @@ def _misfit(values: NDArray, U: NDArray, y: NDArray) -> tuple[float, NDArray, fl
     kernel = np.arcsin(cosines) + 1
     kernel.flat[:: n + 1] += ridge
     factor, failed = lapack.dpotrf(kernel, lower=True)
-    if failed:
+    if failed or not z.any():
         return 1e3, 0 * values, np.inf
     solved, inverse = lapack.dpotrs(factor, z, lower=True)[0], lapack.dpotri(factor, lower=True)[0]
     size = z @ solved / n
