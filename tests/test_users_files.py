@@ -220,3 +220,19 @@ def test_no_foreign_file_is_written_over(command, frame):
         status, _, message = command(*arguments)
         assert (status, name in message, Path(name).read_text()) == (1, True, "mine")
     assert [command("export", "model", "-o", "net.c")[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_row_of_units_is_not_predicted(command, frame):
+    header, rows = Path("data.csv").read_text("utf-8").split("\n", 1)
+    Path("units.csv").write_text(f"{header}\n-,-,,$\n{rows}", "utf-8")
+    status, _, messages = command("predict", "model", "units.csv")
+    assert status
+    assert "second header row" in messages
+
+
+def test_dates_with_slashes_and_the_year_first(command, frame):
+    times = pd.date_range("2024-01-05 07:05", periods=len(frame))
+    fitted(command, frame.assign(when=times), "--target", "y")
+    slashed = [f"{t.year}/{t.month}/{t.day} 7:05" for t in times]
+    frame.assign(when=slashed).to_csv("slashed.csv", index=False)
+    assert command("predict", "other", "slashed.csv") == command("predict", "other", "other.csv")

@@ -46,7 +46,7 @@ def _summed_columns(table: Table) -> list[str]:
 def refuse_rows_that_are_not_data(table: Table, known_texts: Collection[str]) -> None:
     end = table.n_rows - 1
     first, last = ({name: table.cell(name, n) for name in table.columns} for n in (0, end))
-    if len(first) > 1 and not "".join(first.values()).strip("-"):
+    if len(first) > 1 and not any(map(str.isalnum, "".join(first.values()))):
         name = max(first, key=lambda name: len(first[name]))
         raise ValueError(f"{table.describe(name, 0)} looks like a second header row. Remove it.")
     labelled = [

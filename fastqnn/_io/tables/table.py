@@ -45,6 +45,9 @@ def _plain(text: str) -> str:
 
 def _parse_date(text: str) -> float:
     """Seconds since 1970; NaN for a gap, and infinity for what is no date."""
+    if text[4:5] == "/":
+        # With the year first, the order is never in doubt.
+        text = re.sub(r"\b\d\b(?<!\.\d)", r"0\g<0>", text).replace("/", "-")
     try:
         date = datetime.fromisoformat(text if text[4:5] == "-" else "")
     except ValueError:
@@ -241,7 +244,7 @@ class Table:
         return values
 
     def seconds(self, name: str) -> NDArray[np.float64]:
-        """Dates as seconds since 1970, in UTC if they have a zone. Text must be ISO 8601."""
+        """Dates as seconds since 1970, in UTC if they have a zone. Text has the year first."""
         if name in self._seconds:
             return self._seconds[name]
         pa, cells = arrow(), self.columns[name]
