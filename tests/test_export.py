@@ -170,7 +170,10 @@ def test_c_reproduces_the_model(tmp_path, compiler, kind):
         found = np.empty((3, len(row)))
         assert library.net_predict_std(address(X[k]), address(row), address(found[0])) == 0
         library.net_predict_interval(address(X[k]), ctypes.c_double(0.8), *map(address, found[1:]))
-        np.testing.assert_allclose(found, error_bars(model, kind, X)[:, k], rtol=2e-4, atol=1e-12)
+        # An end may lie near zero by cancellation, so its distance from the prediction is compared.
+        wanted = error_bars(model, kind, X)[:, k]
+        found[1:], wanted[1:] = found[1:] - row, wanted[1:] - expected[k]
+        np.testing.assert_allclose(found, wanted, rtol=2e-4, atol=1e-12)
     if hasattr(model, "classes_"):
         labels = (ctypes.c_char_p * len(row)).in_dll(library, "net_labels")
         assert [labels[library.net_best_class(address(y))].decode() for y in outputs] == list(
