@@ -48,6 +48,15 @@ def test_truth_tables(rule):
     assert classifier(X, rule(*X.T)).score(X, rule(*X.T)) == 1
 
 
+@pytest.mark.parametrize("n_inputs", [2, 3])
+def test_a_member_that_learned_nothing_does_not_dilute_one_that_did(n_inputs):
+    X = np.array(list(itertools.product([0, 1], repeat=n_inputs)))
+    y = X.sum(axis=1) % 2
+    for seed in range(8):
+        chances = QNNClassifier(random_state=seed).fit(X, y).predict_proba(X)
+        np.testing.assert_allclose(chances[:, 1], y, atol=0.01)
+
+
 def test_parity(rng):
     X = rng.integers(2, size=(600, 4))
     assert classifier(X, X.sum(axis=1) % 2).score(X, X.sum(axis=1) % 2) == 1

@@ -9,6 +9,9 @@ from scipy.special import log_softmax, softmax
 
 from ..settings import Curvature, Loss
 
+# Of the fit that strays furthest from the constant.
+_FAINTEST = 0.02
+
 
 def derivatives(loss: Loss, outputs: NDArray, targets: NDArray, changes: NDArray) -> tuple:
     """Half the loss's slope, and its curvature times each change."""
@@ -81,7 +84,12 @@ def blend_weights(
     `doubt` multiplies the standard errors.
     """
     changes = outputs - constant
-    mix = _best_mix(loss, constant, changes, targets, weights, doubt)
+    if loss.curvature == Curvature.SOFTMAX:
+        changes -= changes.mean(axis=2, keepdims=True)
+    # A fit that is all but constant would take any weight for its rounding, and crowd others out.
+    sizes, mix = np.einsum("ckm,ckm,k->c", changes, changes, weights), np.zeros(len(changes))
+    counts = sizes >= _FAINTEST**2 * sizes.max()
+    mix[counts] = _best_mix(loss, constant, changes[counts], targets, weights, doubt)
     if not mix.any():
         return mix
     mix /= mix.sum()
