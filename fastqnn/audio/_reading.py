@@ -63,7 +63,8 @@ def _sound_file() -> Any:
 
 def _open(file: Any) -> Any:
     with _OPENING:
-        sound = _sound_file()(file.fileno(), closefd=False)
+        # Some releases of libsndfile close what they fail to open, even when told not to.
+        sound = _sound_file()(os.dup(file.fileno()))
         if (
             sound.frames
             or not sound.format.startswith("WAV")
