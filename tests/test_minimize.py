@@ -150,6 +150,13 @@ def test_the_other_ways_to_stop():
     assert "time" in minimize(bowl, BOX, max_time=0.01).message
     stopped = minimize(bowl, BOX, callback=lambda intermediate_result: intermediate_result.nit == 3)
     assert (stopped.nit, stopped.success) == (3, False)
+    fixed = minimize(
+        rosen,
+        BOX,
+        method=BlochGA(step="fixed"),
+        callback=lambda intermediate_result: intermediate_result.nit == 3,
+    )
+    assert (fixed.nit, fixed.nfev, fixed.success) == (3, 270, False)
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,7 @@ def test_real_speakers(data_folder):
     folders = sorted(path for path in (data_folder / "speech").iterdir() if path.is_dir())[:6]
     first, last = ([audio.list_recordings(folder)[n] for folder in folders] for n in (0, -1))
     names = [folder.name for folder in folders]
+    assert SpeakerIdentifier(random_state=0).fit(first, names).score(last, names) == 1
     model = SpeakerIdentifier(random_state=0).fit(first[:4], names[:4])
     assert model.predict(last).tolist() == [*names[:4], "unknown", "unknown"]
     two_each = [path for folder in folders[:4] for path in audio.list_recordings(folder)[:2]]
